@@ -1,0 +1,1 @@
+"""Train vision models where clean labels are scarce."""

@@ -1,0 +1,1 @@
+"""Viewpoint estimation: learned from renders, scored on photos."""

@@ -1,0 +1,1 @@
+"""Meshes in, pixels out. Imports neither Ray, torch nor raypipe."""

@@ -1,0 +1,1 @@
+"""Finding, reading, packing and caching meshes."""

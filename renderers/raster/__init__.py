@@ -1,0 +1,1 @@
+"""The compute rasteriser: one source, compiled by Numba for CPU and CUDA."""

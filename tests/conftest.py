@@ -1,0 +1,30 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+def pytest_configure(config):
+    """Keep tests out of the user's cache and runs, and off the network."""
+    scratch = tempfile.TemporaryDirectory(prefix="raypipe-tests-")
+    config.add_cleanup(scratch.cleanup)
+    os.environ["RAYPIPE_CACHE"] = os.environ.get("RAYPIPE_TEST_CACHE", f"{scratch.name}/cache")
+    os.environ["RAYPIPE_RUNS"] = f"{scratch.name}/runs"
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ.pop("RAY_ADDRESS", None)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real meshes, photos and labels, which may not be redistributed."""
+    folder = Path(os.environ.get("RAYPIPE_TEST_DATA", CHECKOUT.parent / "shared" / "data")).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no test data at {folder}; set RAYPIPE_TEST_DATA")
+    return folder
