@@ -81,10 +81,13 @@ def read_photos(path: Path, role: Role) -> Photos:
 def read_view_prior(path: Path) -> tuple[tuple[str, ...], np.ndarray]:
     """Each row's class, and its azimuth and elevation (N, 2)."""
     table = read_table(path, ("class", "azimuth", "elevation"), aliases=_ALIASES)
+    classes = table.texts("class")
+    if classes[-1].casefold() in {"total", "grand total", "sum", "average", "mean"}:
+        raise table.error(-1, f"{classes[-1]!r} looks like a summary row, not a class. Remove the row.")
     # A tilt column is not read, and so need not be filled in.
     views = table.numbers(("azimuth", "elevation"))
     _check_elevations(table, views[:, 1])
-    return tuple(table.texts("class")), np.column_stack([_wrap_azimuth(views[:, 0]), views[:, 1]])
+    return tuple(classes), np.column_stack([_wrap_azimuth(views[:, 0]), views[:, 1]])
 
 
 def _read_photo_table(path: Path) -> Photos:
