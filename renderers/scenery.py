@@ -62,7 +62,7 @@ class _Canvas:
         self.image.paste(_ink(colour), (0, first, SIDE, last), mask)
 
     def pick(self, colours: Sequence[ArrayLike]) -> np.ndarray:
-        return np.asarray(colours[self.rng.integers(len(colours))]) * self.rng.uniform(
+        return np.asarray(colours[int(self.rng.integers(len(colours)))]) * self.rng.uniform(
             0.8, 1.1
         ) + self.rng.normal(0, 5, 3)
 

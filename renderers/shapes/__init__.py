@@ -34,6 +34,4 @@ def build_shape(class_name: str, variant: int) -> list[Surface]:
     if variant < 0:
         raise InputError(f"there is no variant {variant} of {class_name}; variants count from 0.")
     rng = np.random.default_rng([zlib.crc32(class_name.encode()), variant])
-    model = BUILDERS[class_name](rng, variant)
-    # A round bottle or a square table top should stay so, hence one factor for both horizontal axes.
-    return model.surfaces(scale=(1, 1, rng.uniform(0.96, 1.04)))
+    return BUILDERS[class_name](rng, variant).surfaces(scale=(1, 1, rng.uniform(0.96, 1.04)))

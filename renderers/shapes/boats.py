@@ -18,7 +18,7 @@ from renderers.shapes.palette import (
     pick,
     shade,
 )
-from renderers.shapes.solids import Span, X, Z, box, cushion, lathe, points, repeat, sheet, tube, turn
+from renderers.shapes.solids import Span, X, Y, Z, box, cushion, lathe, points, repeat, sheet, tube, turn
 
 
 def boat(rng: np.random.Generator, variant: int) -> Model:
@@ -58,18 +58,15 @@ def _hull(
     )
     rake = rng.uniform(0.06, 0.11) * (1 - up) * (1 - y) ** 3
     grid = points(breadth * across, y + rake, height * up * sheer)
-    grid[-2:, -2:, Z] = height  # the stern wall of the well
-    grid[-3, :, 1] = 0.96
+    # The deck rises to the rail just short of the stern, and the transom closes the hull below the rail.
+    grid[-3, :, Y] = 0.96
+    grid[-2:, 7:, Z] = height
     transom = grid[-1:] * (0, 1, 1)
     shell = Shell(np.concatenate([grid, transom]), paint)
     shell.paint(pick(rng, [BRIGHTS[7], BRIGHTS[8], CHARCOAL]), slice(None), slice(0, 2))
     shell.paint(pick(rng, BRIGHTS) if min(paint) > 0.7 else WHITE, slice(0, -1), 3)
     shell.paint(WHITE, slice(0, -1), 5)
     shell.paint(deck, slice(0, -1), slice(6, None))
-    # The inside of the transom would lie on top of its outside.
-    shell.grid[-1, 5:] = shell.grid[-2, 5:]
-    shell.grid[-1, 5, X] = 0
-    shell.grid[-1, 6:] = shell.grid[-1, 5]
     model.wrap(shell)
 
 

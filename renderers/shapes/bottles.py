@@ -44,7 +44,7 @@ def bottle(rng: np.random.Generator, variant: int) -> Model:
     )
     solid = lathe([*body, *shoulder, (0.95 * neck, 0.98)], Z, SIDES)
     # The neck stays round on a flat bottle.
-    solid[..., 1] *= np.interp(solid[..., 2], [start, end], [flatten[1], 1])
+    solid[..., 1] *= np.interp(np.hypot(solid[..., 0], solid[..., 1]), [neck, 0.9 * radius], [1, flatten[1]])
 
     model = Model()
     model.add(glass, solid)
@@ -61,6 +61,12 @@ def bottle(rng: np.random.Generator, variant: int) -> Model:
     half = min(0.25 * height, 0.6 * radius) * outline
     emblem = _sticker(radius * 1.03, 30, (middle - half, middle + half))
     model.add(pick(rng, [ink, shade(BRASS, 0.8), BRIGHTS[0]]), emblem * flatten)
+
+    # Without a bar code, a third of all azimuths would give one and the same picture.
+    behind, bottom = flatten * (1, -1, 1), label[0] + 0.02
+    model.add(WHITE, _sticker(radius * 1.015, 24, (bottom, bottom + 0.11)) * behind)
+    for z in bottom + 0.016 + 0.03 * np.arange(3):
+        model.add(BLACK, _sticker(radius * 1.03, 18, (z, z + 0.016)) * behind)
     return model
 
 

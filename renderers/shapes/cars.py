@@ -17,7 +17,7 @@ from renderers.shapes.palette import (
     WHITE,
     pick,
 )
-from renderers.shapes.solids import Span, X, arc, box, ellipsoid, lathe, radial, repeat, sheet, tube
+from renderers.shapes.solids import Span, X, arc, box, ellipsoid, lathe, points, radial, repeat, sheet, tube
 
 
 class Body(NamedTuple):
@@ -121,6 +121,8 @@ def _lower_body(
     shell.paint(BLACK, 2, slice(0, 2))
     shell.paint(HEADLIGHT, 2, slice(2, 5))
     shell.paint(TAIL_LIGHT, 2, slice(-6, -2))
+    if paint[0] > 2 * paint[1]:  # red lamps alone would be lost on red paint
+        shell.paint(BLACK, 2, slice(-2, None))
     model.wrap(shell)
     model.add(
         BLACK,
@@ -153,7 +155,7 @@ def road_wheels(model: Model, outer_x: float, y: float, radius: float, spokes: i
     """The two wheels of an axle, standing on z = 0. With no spokes they have plain hubs."""
     tyre = lathe(np.multiply([(1, -0.7), (1, -0.1), (0.9, 0), (0.66, 0), (0, -0.08)], radius), X, 14)
     if spokes:
-        spoke = sheet([[(0.03, -0.1, 0), (0.03, 0.1, 0)], [(0.01, -0.07, 0.6), (0.01, 0.07, 0.6)]])
+        spoke = sheet(points([[0.03], [0.01]], [[-0.1, 0.1], [-0.07, 0.07]], [[0.0], [0.6]]))
         hub = np.concatenate([lathe([(0.68, 0.005), (0.56, 0.025)], X, 14), radial(spoke, X, spokes)])
     else:
         hub = lathe([(0.6, -0.01), (0.5, 0.04), (0.25, 0), (0, 0.1)], X, 14)

@@ -182,7 +182,7 @@ def motorbike(rng: np.random.Generator, variant: int) -> Model:
     model.pair(CHROME, tube(grip[:3], 0.016), tube([grip[2], grip[2] + (0.05, -0.03, 0.15)], 0.007, 4))
     model.pair(BLACK, tube(grip[2:], 0.023), ellipsoid(grip[2] + (0.06, -0.03, 0.17), (0.06, 0.015, 0.04), 6))
     tail = base + 0.3
-    model.add(TAIL_LIGHT, box((-0.07, 0.07), (tail - 0.06, tail + 0.03), (seat - 0.08, seat + 0.0)))
+    model.add(TAIL_LIGHT, box((-0.07, 0.07), (tail - 0.06, tail + 0.03), (seat - 0.08, seat)))
 
     if kind == "scooter":
         shield = [
@@ -235,7 +235,7 @@ def motorbike(rng: np.random.Generator, variant: int) -> Model:
     fins = repeat(box((-0.14, 0.14), (y + 0.18, y + 0.44), (0, 0.025)), z=np.arange(0.46, tank - 0.14, 0.045))
     model.add(CHROME, fins)
     model.add(BLACK, box((-0.1, 0.1), (y + 0.21, y + 0.62), (0.4, tank - 0.1)))
-    cradle = [head, (0.09, y + 0.1, 0.24), (0.11, y + 0.68, 0.22), rear + 0.11 * LEFT]
+    cradle = np.vstack([head, (0.09, y + 0.1, 0.24), (0.11, y + 0.68, 0.22), rear + 0.11 * LEFT])
     model.pair(CHARCOAL, tube(cradle, 0.024))
     model.pair(
         pick(rng, [CHROME, BRIGHTS[0], BRIGHTS[2]]),

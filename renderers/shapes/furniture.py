@@ -69,6 +69,7 @@ def _wooden_chair(model: Model, rng: np.random.Generator, kind: str) -> None:
     x, y, seat, top = rng.uniform(0.19, 0.23), rng.uniform(0.18, 0.21), 0.44, rng.uniform(0.85, 1.05)
     model.pair(wood, _legs(rng, x - 0.01, y - 0.01, seat - 0.01, 0.02))
     model.add(wood, box((-x - 0.025, x + 0.025), (-y - 0.035, y + 0.025), (seat - 0.035, seat)))
+    model.add(wood, box((-x, x), (-y, y), (seat - 0.08, seat - 0.03)))
     if rng.random() < 0.6:
         model.pair(wood, tube([(x + 0.003, -y, 0.2), (x + 0.003, y, 0.2)], 0.011))
         model.add(wood, tube([(-x, 0, 0.2), (x, 0, 0.2)], 0.01))

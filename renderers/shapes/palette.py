@@ -48,7 +48,7 @@ FABRICS = (
 def pick(rng: np.random.Generator, colours: Sequence[Colour]) -> Colour:
     """One of the colours, a little altered."""
     return _colour(
-        colours[rng.integers(len(colours))] + rng.uniform(-0.02, 0.02, 3) + rng.uniform(-0.03, 0.03)
+        colours[int(rng.integers(len(colours)))] + rng.uniform(-0.02, 0.02, 3) + rng.uniform(-0.03, 0.03)
     )
 
 
