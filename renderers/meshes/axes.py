@@ -1,0 +1,97 @@
+"""meshes.yaml: which way is up and which is the front, for a folder, a class or a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from renderers.camera import AXES
+from renderers.classes import PASCAL_CLASSES
+from renderers.errors import InputError
+from renderers.meshes.layouts import class_of_folder
+
+FILE_NAME = "meshes.yaml"
+
+Axes = dict[str, str]  # "up", "front", both or neither
+
+
+def checked_axes(given: dict[str, Any], where: str) -> Axes:
+    """The axes that are set, each spelt as in `AXES`."""
+    axes = {
+        key: str(value).strip().lower().rjust(2, "+") for key, value in given.items() if value is not None
+    }
+    for key, axis in axes.items():
+        if axis not in AXES:
+            raise InputError(f"{where}{key} is {given[key]!r}, not an axis. Use one of {', '.join(AXES)}.")
+    return axes
+
+
+@dataclass(frozen=True)
+class AxesFile:
+    """One meshes.yaml."""
+
+    folder: Path
+    default: Axes
+    classes: dict[str, Axes]
+    files: dict[Path, Axes]
+
+    @classmethod
+    def read(cls, path: Path) -> "AxesFile":
+        try:
+            # Every value stays a string, so a class called 02691156 or "no" keeps its name.
+            document = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        except (OSError, yaml.YAMLError) as error:
+            raise InputError(f"{path}: cannot be read as YAML ({error}). Correct or remove it.") from error
+        document = _mapping(document, f"{path}: ")
+        classes, files = (
+            {
+                name: _axes(entry, f"{path}: {section}: {name}: ")
+                for name, entry in _mapping(document.get(section), f"{path}: {section}: ").items()
+            }
+            for section in ("classes", "files")
+        )
+        default = _axes(document, f"{path}: ", sections=("classes", "files"))
+
+        folder = path.parent
+        known = {name for e in folder.iterdir() for name in (e.name, e.stem, class_of_folder(e))}
+        unknown = [name for name in classes if name not in known and name not in PASCAL_CLASSES]
+        unknown += [name for name in files if not (folder / name).is_file()]
+        if unknown:
+            raise InputError(f"{path}: {unknown[0]!r} is not in {folder}. Correct the name or remove it.")
+        return cls(folder, default, classes, {folder / name: axes for name, axes in files.items()})
+
+    def axes_of(self, path: Path, class_name: str) -> Axes:
+        """A file's entry overrides its class's, which overrides the folder's."""
+        # A file that is named by itself is its own class, but still takes its class folder's axes.
+        class_folder = path.parts[len(self.folder.parts)]
+        of_class = self.classes.get(class_folder, self.classes.get(class_name, {}))
+        return self.default | of_class | self.files.get(path, {})
+
+
+def nearest_axes_file(folder: str, seen: dict[str, AxesFile | None]) -> AxesFile | None:
+    """The meshes.yaml in `folder` or the closest one above it. `seen` remembers the answers."""
+    if folder not in seen:
+        path = Path(f"{folder}/{FILE_NAME}")
+        if path.is_file():
+            seen[folder] = AxesFile.read(path)
+        else:
+            seen[folder] = nearest_axes_file(folder.rpartition("/")[0], seen) if folder else None
+    return seen[folder]
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if value and not isinstance(value, dict):
+        raise InputError(f"{where}expected `key: value` lines, found {value!r}.")
+    return value or {}
+
+
+def _axes(value: Any, where: str, sections: tuple[str, ...] = ()) -> Axes:
+    entry = _mapping(value, where)
+    if "symmetry" in entry:
+        raise InputError(f"{where}symmetry is not supported yet. Remove the key.")
+    keys = ("up", "front", *sections)
+    for key in entry:
+        if key not in keys:
+            raise InputError(f"{where}unknown key {key!r}. The keys are {', '.join(keys)}.")
+    return checked_axes({key: entry.get(key) for key in ("up", "front")}, where)

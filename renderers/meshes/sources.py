@@ -1,0 +1,106 @@
+"""The paths that a user names, to mesh files with their classes and axes; docs/meshes.md has the rules."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from renderers.errors import InputError
+from renderers.meshes import layouts
+from renderers.meshes.axes import FILE_NAME, AxesFile, checked_axes, nearest_axes_file
+from renderers.meshes.layouts import MESH_SUFFIXES, SYNSET
+
+ASSET_FOLDERS = frozenset({"textures", "texture", "images", "materials", "maps"})
+FORMATS = ", ".join(MESH_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class MeshSource:
+    """A mesh file, and the file's own axes that point up and to the object's front."""
+
+    path: Path  # absolute
+    class_name: str
+    up: str
+    front: str
+    named_by_file: bool = False  # the class is only the file's name, as in a flat folder
+
+
+def find_meshes(
+    paths: Sequence[Path], *, up: str | None = None, front: str | None = None
+) -> list[MeshSource]:
+    """Each mesh once, in the order of `paths` and then by name. `up` and `front` override all else."""
+    if not paths:
+        raise InputError("no meshes were named. Give a mesh file or a folder of meshes.")
+    overrides = checked_axes({"up": up, "front": front}, "")
+    class_of_folder = functools.cache(lambda folder: layouts.class_of_folder(Path(folder)))
+    axes_files: dict[str, AxesFile | None] = {}
+    sources: dict[str, MeshSource] = {}
+    for given in paths:
+        # Not resolved: a link's own name may be the class.
+        top = Path(os.path.normpath(Path(given).expanduser().absolute()))
+        for found, real, folder in _files(top):
+            if real in sources:
+                continue
+            path = Path(found)
+            known_folder, (layout_up, layout_front) = layouts.recognise(found, real)
+            folder = known_folder or folder
+            class_name = class_of_folder(folder) if folder else path.stem
+            axes_file = nearest_axes_file(found.rpartition("/")[0], axes_files)
+            chosen = (axes_file.axes_of(path, class_name) if axes_file else {}) | overrides
+            axes = chosen.get("up", layout_up), chosen.get("front", layout_front)
+            if axes[0][1] == axes[1][1]:
+                raise InputError(
+                    f"{path}: up ({axes[0]}) and front ({axes[1]}) lie on one axis. "
+                    f"Set both, with --up and --front or in {FILE_NAME}."
+                )
+            sources[real] = MeshSource(path, class_name, *axes, named_by_file=not folder)
+    return list(sources.values())
+
+
+def _files(top: Path) -> Iterator[tuple[str, str, str | None]]:
+    """Each mesh's path, its path with links resolved, and its class folder if it has one."""
+    try:
+        top.stat()
+    except OSError as error:
+        raise InputError(f"{top}: {error.strerror}. Give a mesh file or a folder of meshes.") from error
+    real = os.path.realpath(top)
+    if not top.is_dir():
+        if top.suffix.lower() not in MESH_SUFFIXES:
+            raise InputError(f"{top}: not a mesh file. Give a folder, or a file that ends in {FORMATS}.")
+        yield str(top), real, None
+        return
+
+    files, folders = layouts.contents(str(top))
+    if not files and [entry.name for entry in folders] == ["CAD"] and _holds_only_folders(folders[0]):
+        yield from _files(top / "CAD")
+        return
+    under = {
+        e.path: list(layouts.walk(e.path, layouts.resolved(e, real), frozenset({real}))) for e in folders
+    }
+    if not files and not any(under.values()):
+        raise InputError(f"{top}: holds no meshes. Add files that end in {FORMATS}, or unpack its archives.")
+
+    synset = next((str(folder) for folder in (top, Path(real)) if SYNSET.fullmatch(folder.name)), None)
+    if not synset:  # below a synset the folders are models, and ShapeNet ships a few empty ones
+        _refuse_empty_classes({Path(folder): bool(meshes) for folder, meshes in under.items()})
+    for entry in files:
+        yield entry.path, layouts.resolved(entry, real), synset
+    for folder, meshes in under.items():
+        for found, target in meshes:
+            yield found, target, synset or folder
+
+
+def _holds_only_folders(folder: os.DirEntry[str]) -> bool:
+    return not layouts.contents(folder.path)[0]
+
+
+def _refuse_empty_classes(has_meshes: dict[Path, bool]) -> None:
+    if not any(has_meshes.values()):  # a flat folder: these hold its textures or other things
+        return
+    classes = [folder for folder in has_meshes if SYNSET.fullmatch(folder.name)] or list(has_meshes)
+    for folder in classes:
+        if not has_meshes[folder] and folder.name.lower() not in ASSET_FOLDERS:
+            raise InputError(
+                f"{folder}: this class folder holds no meshes. Add files that end in {FORMATS}, or remove it."
+            )
