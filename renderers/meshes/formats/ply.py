@@ -1,0 +1,78 @@
+"""PLY, from the elements that trimesh parses: its own mesh has fans for polygons and a made-up texture."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from trimesh.exchange.ply import load_ply
+
+from renderers.meshes.assets import Assets
+from renderers.meshes.formats.corners import indexed_polygons, to_bytes, to_surface
+from renderers.meshes.surface import Surface
+
+Element = dict[str, Any]
+COLOUR_NAMES = ("red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b")
+UV_NAMES = ("texture_u texture_v", "u v", "s t")
+
+
+def read(path: Path, assets: Assets) -> list[Surface]:
+    header, end, body = path.read_bytes().partition(b"end_header")
+    if not end:
+        raise ValueError("it has no PLY header")
+    texture_names = re.findall(r"(?im)^comment\s+TextureFile\s+(.*\S)", header.decode(errors="replace"))
+    # trimesh fails on comments that are not UTF-8, and on `texcoord` lists of several lengths.
+    header = re.sub(rb"(?m)^comment.*\n", b"", header).replace(b" texcoord", b" corner_uv")
+    loaded = load_ply(io.BytesIO(header + end + body), fix_texture=False, skip_materials=True)
+    if loaded.get("faces") is None:
+        return []
+    vertex, face = (loaded["metadata"]["_ply_raw"][name] for name in ("vertex", "face"))
+
+    faces = _lists(face, "vertex_index" if "vertex_index" in face["properties"] else "vertex_indices")
+    face_uv = _lists(face, "corner_uv") if texture_names and "corner_uv" in face["properties"] else None
+    face_colours = _colours(face)
+    texture_of = _columns(face, "texnumber")
+    texture_of = np.zeros(len(faces), int) if texture_of is None else texture_of[:, 0]
+
+    surfaces = []
+    for number in np.unique(texture_of).tolist():
+        rows = texture_of == number
+        texture = assets.texture(path, texture_names[number]) if 0 <= number < len(texture_names) else None
+        blocks = list(
+            indexed_polygons(
+                np.asarray(loaded["vertices"], np.float64),
+                faces[rows],
+                vertex_colours=_colours(vertex),
+                face_colours=None if face_colours is None else face_colours[rows],
+                vertex_uv=_columns(vertex, *UV_NAMES),
+                face_uv=None if face_uv is None or texture is None else face_uv[rows],
+            )
+        )
+        if blocks:
+            surfaces.append(to_surface(blocks, texture=texture))
+    return surfaces
+
+
+def _lists(element: Element, name: str) -> np.ndarray:
+    """A list property: (N, K), or (N,) arrays if their lengths differ."""
+    values = element["data"][name]
+    if values.dtype.names:  # binary files give (length, items) records
+        values = values["f1"]
+    if element["length"] == 1:
+        values = values.reshape(1, -1)
+    if len(values) != element["length"]:
+        raise ValueError(f"it ends before its {element['length']} faces do")
+    return values
+
+
+def _columns(element: Element, *spellings: str) -> np.ndarray | None:
+    for names in map(str.split, spellings):
+        if all(name in element["properties"] for name in names):
+            return np.column_stack([element["data"][name] for name in names])
+    return None
+
+
+def _colours(element: Element) -> np.ndarray | None:
+    colours = _columns(element, *COLOUR_NAMES)
+    return None if colours is None else to_bytes(colours)
