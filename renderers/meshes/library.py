@@ -1,0 +1,127 @@
+"""A numbered collection of packed meshes with their classes, read on demand from the cache."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from renderers.classes import PASCAL_CLASSES
+from renderers.errors import InputError
+from renderers.meshes import cache
+from renderers.meshes.cache import BuiltInShape, Record, Source
+from renderers.meshes.packed import PackedMesh
+from renderers.meshes.sources import find_meshes
+from renderers.meshes.workers import build_all
+
+OPEN_MAPS = 256  # each holds a file descriptor, and a process often has only 1,024
+
+Progress = Callable[[int, int], None]
+Entry = tuple[Source, str, bool]  # with its key in the cache, and whether it is plain
+
+
+class MeshLibrary:
+    """Make one with `open` or `built_in`. It pickles as names alone, so it can go to any process or node."""
+
+    def __init__(self, entries: Sequence[Entry], notes: Sequence[str], skipped: Sequence[str]) -> None:
+        self._entries = tuple(entries)
+        present = {source.class_name for source, _, _ in entries}
+        pascal = [name for name in PASCAL_CLASSES if name in present]
+        self.classes = (*pascal, *sorted(present.difference(pascal)))
+        number = {name: index for index, name in enumerate(self.classes)}
+        self.class_of = np.array([number[source.class_name] for source, _, _ in entries], np.int64)  # (M,)
+        self.plain = np.array([plain for _, _, plain in entries], bool)  # (M,) the mesh brought no colours
+        self.names = tuple(cache.name_of(source) for source, _, _ in entries)
+        self.notes = tuple(notes)  # a line per missing texture or material library
+        self.skipped = tuple(skipped)  # a line per unreadable mesh
+
+    @classmethod
+    def open(
+        cls,
+        paths: Sequence[Path],
+        *,
+        up: str | None = None,
+        front: str | None = None,
+        progress: Progress | None = None,
+    ) -> "MeshLibrary":
+        """Find the meshes under `paths` and cache those that are new.
+
+        `progress(done, total)` counts the meshes that have to be parsed; a warm cache never calls it.
+        """
+        sources = find_meshes(paths, up=up, front=front)
+        found = list(zip(sources, _records(sources, progress), strict=True))
+        readable = [(source, record) for source, record in found if not record.failure]
+        failed = [(source, f"{source.path}: {record.failure}") for source, record in found if record.failure]
+
+        classes = {source.class_name for source, _ in readable}
+        for source, line in failed:
+            if source.class_name not in classes and not source.named_by_file:
+                raise InputError(
+                    f"class {source.class_name!r} has no readable mesh. {line}. "
+                    "Repair or replace its files, or remove its folder."
+                )
+        if not readable:
+            raise InputError(f"no mesh can be read. {failed[0][1]}. Repair or replace it.")
+        return cls(
+            [(source, record.key, record.plain) for source, record in readable],
+            [note for _, record in readable for note in record.notes],
+            [line for _, line in failed],
+        )
+
+    @classmethod
+    def built_in(cls, per_class: int, *, first: int = 0) -> "MeshLibrary":
+        """Variants `first` to `first + per_class - 1` of each of the 12 classes."""
+        if per_class < 1 or first < 0:
+            raise InputError(
+                f"cannot make {per_class} built-in shapes a class from variant {first}. "
+                "Ask for at least 1, from variant 0 or later."
+            )
+        shapes = [BuiltInShape(name, first + index) for name in PASCAL_CLASSES for index in range(per_class)]
+        entries = []
+        for shape, record in zip(shapes, _records(shapes, None), strict=True):
+            if record.failure:
+                raise RuntimeError(f"{cache.name_of(shape)}: {record.failure}")
+            entries.append((shape, record.key, record.plain))
+        return cls(entries, (), ())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getitem__(self, index: int) -> PackedMesh:
+        """The mesh, mapped read-only. Each one that is kept holds a file open: copy those kept in bulk."""
+        source, key, _ = self._entries[index]
+        return _mapped(source, key)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self._entries, self.notes, self.skipped)
+
+
+def _records(sources: Sequence[Source], progress: Progress | None) -> list[Record]:
+    folder = cache.cache_folder()
+    records = {source: record for source in sources if (record := cache.look_up(source, folder))}
+    missing = [source for source in sources if source not in records]
+    if progress and missing:
+        progress(0, len(missing))
+    for done, (source, record) in enumerate(build_all(missing), start=1):
+        records[source] = record
+        if progress:
+            progress(done, len(missing))
+    return [records[source] for source in sources]
+
+
+@functools.lru_cache(maxsize=OPEN_MAPS)  # shared by all libraries, because the limit is the process's
+def _mapped(source: Source, key: str) -> PackedMesh:
+    if mesh := cache.map_words(key):
+        return mesh
+    # The cache was cleared, or this is another node, whose copy of the file may have another key.
+    record = cache.look_up(source, cache.cache_folder())
+    if record and (mesh := cache.map_words(record.key)):
+        return mesh
+    record = cache.build(source)
+    if mesh := cache.map_words(record.key):
+        return mesh
+    cause = record.failure or "it vanished when it was written again"
+    raise InputError(
+        f"{cache.name_of(source)}: not in this machine's cache, and {cause}. "
+        "Every node needs the meshes at the same path."
+    )
