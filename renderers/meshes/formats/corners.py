@@ -73,8 +73,7 @@ def indexed_polygons(
     sizes = np.fromiter(map(len, faces), np.int64)
     for sides in np.unique(sizes[sizes >= 3]):
         rows = np.flatnonzero(sizes == sides)
-        alike = faces if len(rows) == len(faces) else [faces[row] for row in rows.tolist()]
-        corners = np.array(alike, np.int64)
+        corners = np.array([faces[row] for row in rows.tolist()], np.int64)
         if corners.min() < 0 or corners.max() >= len(vertices):
             raise ValueError("a face names a vertex that is not in the file")
         uv = None if vertex_uv is None else vertex_uv[corners]

@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,13 @@ from renderers.meshes.surface import Surface
 Element = dict[str, Any]
 COLOUR_NAMES = ("red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b")
 UV_NAMES = ("texture_u texture_v", "u v", "s t")
+TYPE_NAMES = (
+    b"char uchar short ushort int uint float double",
+    b"int8 uint8 int16 uint16 int32 uint32 float32 float64",
+)
+STRUCT_CODES = {
+    name: code for names in TYPE_NAMES for name, code in zip(names.split(), "bBhHiIfd", strict=True)
+}
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:
@@ -24,7 +32,7 @@ def read(path: Path, assets: Assets) -> list[Surface]:
     texture_names = re.findall(r"(?im)^comment\s+TextureFile\s+(.*\S)", header.decode(errors="replace"))
     # trimesh fails on comments that are not UTF-8, and on `texcoord` lists of several lengths.
     header = re.sub(rb"(?m)^comment.*\n", b"", header).replace(b" texcoord", b" corner_uv")
-    loaded = load_ply(io.BytesIO(header + end + body), fix_texture=False, skip_materials=True)
+    loaded = _parse(header, body.partition(b"\n")[2])
     if loaded.get("faces") is None:
         return []
     vertex, face = (loaded["metadata"]["_ply_raw"][name] for name in ("vertex", "face"))
@@ -52,6 +60,40 @@ def read(path: Path, assets: Assets) -> list[Surface]:
         if blocks:
             surfaces.append(to_surface(blocks, texture=texture))
     return surfaces
+
+
+def _parse(header: bytes, body: bytes) -> dict[str, Any]:
+    try:
+        return load_ply(io.BytesIO(header + b"end_header\n" + body), fix_texture=False, skip_materials=True)
+    except ValueError:
+        text_header = re.sub(rb"format binary_\w+", b"format ascii", header)
+        if text_header == header:
+            raise
+    # trimesh reads faces of mixed sizes, which Blender writes by default, only from text.
+    return _parse(text_header, _as_text(header, body))
+
+
+def _as_text(header: bytes, body: bytes) -> bytes:
+    order = ">" if b"binary_big_endian" in header else "<"
+    stream = io.BytesIO(body)
+
+    def take(type_name: bytes, count: int = 1) -> tuple[Any, ...]:
+        layout = f"{order}{count}{STRUCT_CODES[type_name]}"
+        return struct.unpack(layout, stream.read(struct.calcsize(layout)))
+
+    lines = []
+    for element in header.split(b"\nelement ")[1:]:
+        properties = [line.split() for line in re.findall(rb"(?m)^property (.*)", element)]
+        for _ in range(int(element.split()[1]) if properties else 0):
+            row: list[float] = []
+            for kind, *list_types, _name in properties:
+                if kind == b"list":
+                    (length,) = take(list_types[0])
+                    row += [length, *take(list_types[1], length)]
+                else:
+                    row += take(kind)
+            lines.append(" ".join(map(str, row)))
+    return "\n".join(lines).encode()
 
 
 def _lists(element: Element, name: str) -> np.ndarray:
