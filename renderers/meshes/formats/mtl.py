@@ -10,8 +10,8 @@ from renderers.meshes.surface import Colour
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MAP_OPTION = re.compile(
-    rf"-(?P<option>[sot]|mm)(?P<numbers>(?:\s+{_NUMBER}){{1,3}})\s+"
-    r"|-(?:blend[uv]|bm|boost|cc|clamp|colorspace|imfchan|texres|type)\s+\S+\s+"
+    rf"-(?P<option>[sot])(?P<numbers>(?:\s+{_NUMBER}){{1,3}})\s+"
+    r"|-(?:blend[uv]|bm|boost|cc|clamp|colorspace|imfchan|mm\s+\S+|texres|type)\s+\S+\s+"
 )
 
 
