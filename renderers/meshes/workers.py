@@ -21,7 +21,7 @@ from renderers.meshes.cache import BuiltInShape, Record, Source
 MAX_WORKERS = 16  # a mesh of a million triangles takes over 1 GB to pack
 SECONDS_PER_WORKER = 2.0  # the least work that repays starting one
 BYTES_PER_SECOND = 8e6
-SECONDS_PER_MESH = 0.02
+SECONDS_PER_MESH = 0.005
 
 
 def build_all(sources: Sequence[Source]) -> Iterator[tuple[Source, Record]]:
