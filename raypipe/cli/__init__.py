@@ -1,0 +1,14 @@
+"""The `raypipe` command. It parses and prints; commands import what they need, so that help is quick."""
+
+from raypipe.cli import pose
+from raypipe.cli.console import new_app, run_app
+from raypipe.cli.render import render
+
+app = new_app("Train vision models where clean labels are scarce.")
+app.command()(pose.demo)
+app.command()(render)
+app.add_typer(pose.app, name="pose")
+
+
+def main() -> None:
+    run_app(app)

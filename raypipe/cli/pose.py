@@ -1,0 +1,119 @@
+"""`raypipe pose ...` and `raypipe demo`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from raypipe.cli.console import new_app
+from raypipe.cli.options import AsJson, Backgrounds, Config, Front, Out, Seed, Set, Up, ViewPrior, overlay
+from raypipe.cli.scores import format_scores
+
+app = new_app("Viewpoint models: trained on renders, scored on photos.")
+
+Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `pose train`.")]
+TITLES = {"val": "Validation photos", "test": "Test photos", "unseen_shapes": "Unseen built-in shapes"}
+
+
+def demo(out: Out = None) -> None:
+    """Train a small viewpoint model on the built-in shapes, with no download."""
+    _train(out, "demo", {})
+
+
+@app.command()
+def train(
+    out: Out = None,
+    meshes: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Can be repeated; else built-in shapes.")
+    ] = None,
+    backgrounds: Backgrounds = None,
+    view_prior: ViewPrior = None,
+    samples: Annotated[int | None, Option(help="Images to train on.")] = None,
+    real: Annotated[Path | None, Option(metavar="PHOTOS", help="Labelled photos to train on too.")] = None,
+    val: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that choose the best round.")] = None,
+    test: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that are only scored.")] = None,
+    up: Up = None,
+    front: Front = None,
+    preset: Annotated[str | None, Option(help="tiny, demo, cpu, gpu or paper; else gpu or cpu.")] = None,
+    config: Config = None,
+    assignments: Set = None,
+    seed: Seed = None,
+    workers: Annotated[int | None, Option(help="By default one per GPU, or one on CPUs.")] = None,
+) -> None:
+    """Train on renders that SampleAhead steers. The same command again resumes."""
+    options = {
+        "meshes": meshes or None,
+        "backgrounds": backgrounds,
+        "view_prior": view_prior,
+        "training.samples": samples,
+        "real": real,
+        "val": val,
+        "test": test,
+        "up": up,
+        "front": front,
+        "seed": seed,
+        "placement.workers": workers,
+    }
+    _train(out, preset, overlay(config, assignments, options))
+
+
+def _train(out: Path | None, preset: str | None, settings: dict[str, Any]) -> None:
+    from raypipe.cluster.pose_job import train_pose
+    from raypipe.runs.request import Request
+
+    run, results = train_pose(Request(out, preset, settings))
+    for name, scores in results.items():
+        print(f"{TITLES[name]}\n{format_scores(scores)}\n")
+    print(f"Run: {run.path}\nPictures: {', '.join(sorted(file.name for file in run.path.glob('*.png')))}")
+
+
+@app.command()
+def evaluate(
+    run: Run,
+    photos: Annotated[Path, Argument(metavar="PHOTOS", help="A photo table or a PASCAL3D+ release.")],
+    detections: Annotated[Path | None, Option(metavar="DIR", help="Detection files, for AP and AVP.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a run on labelled photos."""
+    from raypipe.pose.predictor import Predictor
+
+    scores = Predictor.load(run).evaluate(photos, detections)
+    print(json.dumps(scores, indent=2) if as_json else format_scores(scores))
+
+
+@app.command()
+def predict(
+    run: Run,
+    images: Annotated[list[Path], Argument(metavar="IMAGES...")],
+    class_name: Annotated[str, Option("--class", metavar="NAME", help="What the photos show.")],
+    box: Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="In pixels; else the whole image.")] = None,
+    draw: Annotated[Path | None, Option(metavar="DIR", help="Save each photo here with its axes.")] = None,
+) -> None:
+    """Print each photo's azimuth, elevation and tilt in degrees."""
+    edges = _parse_box(box)
+
+    import numpy as np
+
+    from raypipe.pose.pictures import save_axes
+    from raypipe.pose.predictor import Predictor
+
+    boxes = np.tile(edges, (len(images), 1))
+    angles = Predictor.load(run).predict(images, boxes, [class_name] * len(images))
+    if draw:
+        save_axes(images, boxes, angles, draw)
+    print("image\tazimuth\televation\ttilt")
+    for image, row in zip(images, angles, strict=True):
+        print(image, *(f"{angle:.0f}" for angle in row), sep="\t")
+
+
+def _parse_box(box: str | None) -> list[float]:
+    if box is None:
+        return [float("nan")] * 4
+    try:
+        left, top, right, bottom = map(float, box.split(","))
+    except ValueError:
+        left = top = right = bottom = 0
+    if not (left < right and top < bottom):
+        raise BadParameter("give X0,Y0,X1,Y1 in pixels, with X0 < X1 and Y0 < Y1", param_hint="--box")
+    return [left, top, right, bottom]

@@ -1,0 +1,31 @@
+"""Viewpoint scores as text."""
+
+from typing import Any
+
+
+def format_scores(scores: dict[str, Any]) -> str:
+    def row(values: dict[str, Any]) -> list[str]:
+        formats = {"count": ",", "acc_pi_6": ".3f", "median_error_deg": ".1f", "azimuth_acc_24": ".3f"}
+        return [format(values[key], form) if key in values else "" for key, form in formats.items()]
+
+    rows = [["class", "objects", "Acc(pi/6)", "MedErr", "azimuth/24"]]
+    rows += [[name, *row(values)] for name, values in scores["per_class"].items()]
+    rows += [["class mean", *row(scores)], ["pooled", *row(scores["pooled"])]]
+    rows += [["class mean, Render for CNN's scale", *row(scores["render_for_cnn_scale"])]]
+    if "chance" in scores:
+        rows += [["chance", *row({"acc_pi_6": scores["chance"]})]]
+    if "ap" not in scores:
+        return _align(rows)
+    detected = [["class", "AP", *(f"AVP {bins}" for bins in scores["avp"])]]
+    for name, values in (*scores["detection_per_class"].items(), ("mean (AVP without bottle)", scores)):
+        detected += [
+            [name, *("" if x is None else f"{x:.1f}" for x in (values["ap"], *values["avp"].values()))]
+        ]
+    return f"{_align(rows)}\n\n{_align(detected)}"
+
+
+def _align(rows: list[list[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows
+    )

@@ -1,0 +1,90 @@
+"""SampleAhead and the render pool as Ray actors.
+
+Workers own them, and they hold nothing that a checkpoint does not, so they start afresh with the workers.
+"""
+
+import itertools
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from raypipe.cluster.plan import Plan
+from raypipe.randomness import Stream
+from raypipe.sampleahead.sampler import Sampler, State
+from raypipe.sampleahead.supply import Batch, Generator, OpenGenerator, Pending
+
+SMALLEST_TASK = 16
+
+
+@ray.remote(num_cpus=0)
+class SampleAhead:
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+
+    def choose(self, start: int, count: int) -> np.ndarray:
+        return self._sampler.choose(start, count)
+
+    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
+        return self._sampler.update(difficulty, consumed, effective)
+
+
+@ray.remote(max_restarts=3, max_task_retries=3)
+class RenderActor:
+    def __init__(self, open_generator: OpenGenerator, gpu_uuid: str | None) -> None:
+        if gpu_uuid:  # a share of a GPU would not let it choose its worker's card
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu_uuid
+        self._open = partial(open_generator, 0 if gpu_uuid else None)
+        self._generator: Generator | None = None
+
+    def draw(self, stream: Stream, start: int, buckets: np.ndarray) -> Batch:
+        # Opened here, because an error in a constructor would reach the worker only as the actor's death.
+        self._generator = self._generator or self._open()
+        return self._generator.draw(stream, start, buckets)
+
+
+def start_sampler(sampler: Sampler) -> Any:
+    return SampleAhead.options(scheduling_strategy="DEFAULT").remote(sampler)  # type: ignore[attr-defined]
+
+
+class ActorSupply:
+    """One worker's render actors, drawing from the buckets that the shared SampleAhead actor chooses."""
+
+    def __init__(self, open_generator: OpenGenerator, sampler: Any, plan: Plan, gpu_uuid: str | None) -> None:
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor = RenderActor.options(  # type: ignore[attr-defined]
+            num_cpus=plan.renderer_cpus, scheduling_strategy="DEFAULT" if plan.renderer_cpus else here
+        )
+        shared = ray.put(open_generator)
+        self._sampler, self._pool_size = sampler, plan.renderers
+        self._renderers = itertools.cycle([actor.remote(shared, gpu_uuid) for _ in range(plan.renderers)])
+
+    def steered(self, start: int, count: int) -> Pending:
+        parts = [
+            (start + part.start, self._sampler.choose.remote(start + part.start, part.stop - part.start))
+            for part in self._split(count)
+        ]
+        return self._draw(Stream.TRAINING, parts)
+
+    def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending:
+        return self._draw(stream, [(start + part.start, buckets[part]) for part in self._split(len(buckets))])
+
+    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
+        return ray.get(self._sampler.update.remote(difficulty, consumed, effective))
+
+    def _split(self, count: int) -> list[slice]:
+        step = max(SMALLEST_TASK, -(-count // self._pool_size))
+        return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+    def _draw(self, stream: Stream, parts: list[tuple[int, Any]]) -> Pending:
+        return partial(_collect, [next(self._renderers).draw.remote(stream, *part) for part in parts])
+
+
+def _collect(references: list[Any]) -> Batch:
+    parts = ray.get(references)
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

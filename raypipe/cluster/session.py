@@ -1,0 +1,120 @@
+"""Join the cluster that this process was pointed at, or start a private Ray on loopback.
+
+Ray reads some settings as it is imported, so this module imports it late.
+"""
+
+import logging
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from raypipe.cluster.plan import Node
+
+LOOPBACK = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, it keeps the node's address at 127.0.0.1
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_PROMETHEUS_HOST": "disabled://",
+    "RAY_AUTH_MODE": "token",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}  # standard output is for results
+
+
+def private_home(folder: Path) -> dict[str, str]:
+    """Ray's dashboard process asks three clouds' metadata addresses where it runs, unless it has this HOME."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
+    }
+
+
+class Session:
+    """A context in which the cluster's size can be asked before a local Ray has to start."""
+
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        self._connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        self.local = not self._connected and os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+
+    def __enter__(self) -> "Session":
+        if self.local:
+            token = {"RAY_AUTH_TOKEN": _TOKEN}
+            self._stack.enter_context(mock.patch.dict(os.environ, LOOPBACK | token))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def nodes(self) -> list[Node]:
+        """What is free on each node."""
+        if self.local:
+            import torch
+            from ray._private.utils import get_num_cpus
+
+            cpus = (
+                min(get_num_cpus(), len(os.sched_getaffinity(0)))
+                if sys.platform == "linux"
+                else get_num_cpus()
+            )
+            return [Node(cpus, torch.cuda.device_count())]
+        from ray._private.state import available_resources_per_node
+
+        self.connect()
+        free = available_resources_per_node().values()
+        return [Node(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in free]
+
+    def connect(self) -> None:
+        import ray
+
+        if self._connected:
+            return
+        self._connected = True
+        if not self.local:
+            ray.init(**QUIET)
+            self._stack.callback(ray.shutdown)
+            return
+        (node,) = self.nodes()
+        folder = Path(
+            self._stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True))
+        )
+        self._stack.callback(ray.shutdown)
+        # For callers who imported Ray before LOOPBACK was in the environment.
+        self._stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        with _dashboard_at_home(folder):
+            ray.init(
+                address="local",
+                num_cpus=node.cpus,
+                num_gpus=node.gpus,
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+                _temp_dir=str(folder),
+                **QUIET,
+            )
+
+
+@contextmanager
+def _dashboard_at_home(folder: Path) -> Iterator[None]:
+    """Only the dashboard gets the private HOME: workers need the real one for weights and credentials."""
+    from ray._private import services
+
+    start = services.start_api_server
+
+    def start_at_home(*arguments: Any, **options: Any) -> Any:
+        with mock.patch.dict(os.environ, private_home(folder)):
+            return start(*arguments, **options)
+
+    with mock.patch.object(services, "start_api_server", start_at_home):
+        yield
+
+
+_TOKEN = secrets.token_hex(32)  # Ray keeps the first one that it sees in a process

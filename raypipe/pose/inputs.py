@@ -1,0 +1,77 @@
+"""Everything that a pose run reads, opened and checked before any training starts."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from raypipe.pose.generator import RealMix
+from raypipe.pose.photos import Photos, read_photos, refuse_shared_images
+from raypipe.pose.scene import Scene
+from raypipe.pose.settings import PoseSettings
+from renderers.errors import InputError
+from renderers.images import read_rgb
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PoseInputs:
+    settings: PoseSettings
+    scene: Scene
+    real: RealMix | None
+    val: Photos | None
+    test: Photos | None
+
+    @classmethod
+    def open(cls, settings: PoseSettings) -> "PoseInputs":
+        real = read_photos(settings.real, "real") if settings.real else None
+        val = read_photos(settings.val, "val") if settings.val else None
+        test = read_photos(settings.test, "test") if settings.test else None
+        for option, other in (("--real", real), ("--val", val)):
+            if test and other:
+                refuse_shared_images(test, other, option)
+        scene = Scene.open(settings)
+
+        def usable(photos: Photos | None, path: Path | None) -> Photos | None:
+            return (
+                _decodable(with_known_classes(photos, scene.meshes.classes, path))
+                if photos and path
+                else None
+            )
+
+        real = usable(real, settings.real)
+        mix = RealMix(real, settings.real_share) if real else None
+        return cls(settings, scene, mix, usable(val, settings.val), usable(test, settings.test))
+
+
+def with_known_classes(photos: Photos, classes: Sequence[str], path: Path) -> Photos:
+    """The objects of these classes, spelt as they are. A table may not name another class; a release may."""
+    indices = photos.class_indices(classes)
+    unknown = ", ".join(
+        sorted({name for name, index in zip(photos.classes, indices, strict=True) if index < 0})
+    )
+    if unknown and (path.is_file() or (indices < 0).all()):
+        raise InputError(
+            f"{path}: there are no meshes for the class {unknown}. The classes with meshes are "
+            f"{', '.join(classes)}. Train with meshes for it, or correct or remove its rows."
+        )
+    if unknown:
+        log.warning(
+            f"{path}: leaving out {np.sum(indices < 0):,} objects of classes without meshes: {unknown}"
+        )
+    known = photos.take(indices >= 0)
+    return Photos(
+        known.images, tuple(classes[i] for i in indices[indices >= 0]), known.boxes, known.angles_deg
+    )
+
+
+def _decodable(photos: Photos) -> Photos:
+    """A file that was cut short has a sound header; find it now, not hours into the run."""
+    with ThreadPoolExecutor() as pool:
+        for _ in pool.map(lambda path: read_rgb(path).size, dict.fromkeys(photos.images)):
+            pass
+    return photos

@@ -1,0 +1,105 @@
+"""Settings of a pose run, and the presets. docs/settings.md describes every key."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from raypipe.pose.buckets import BucketGrid
+from raypipe.pose.planner import Randomisation
+from raypipe.runs.request import Recipes
+from raypipe.sampleahead.policy import SamplerSettings
+from raypipe.settings import AbsolutePath, Overlay, Settings, Share
+from raypipe.training.settings import BackboneSettings, Placement, TrainingSettings
+from renderers.backends import Backend
+from renderers.views import Samples
+
+Paths = Annotated[tuple[AbsolutePath, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+
+
+class SceneSettings(Settings):
+    """Everything that decides a rendered view, but for its size."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    meshes: Paths = ()  # by default the built-in shapes
+    shapes_per_class: int = Field(16, ge=1, le=1000)
+    up: str | None = None
+    front: str | None = None
+    backgrounds: AbsolutePath | None = None
+    view_prior: AbsolutePath | None = None
+    renderer: Backend = "raster"
+    antialiasing: Samples = 4
+    buckets: BucketGrid = BucketGrid()
+    views: Randomisation = Randomisation()
+
+
+class HeadSettings(Settings):
+    grid: int = Field(1, ge=1, le=16)  # the head sees features pooled to this many cells a side
+    harmonics: int | None = Field(None, ge=1, le=179)  # None leaves every bin free
+    smoothing_deg: float = Field(0, ge=0, le=90)  # of the bins, before the best is taken
+
+
+class PoseSettings(SceneSettings):
+    real: AbsolutePath | None = None
+    real_share: Share = 0.25  # of each batch, with `real`
+    val: AbsolutePath | None = None
+    test: AbsolutePath | None = None
+    sampler: SamplerSettings = SamplerSettings()
+    backbone: BackboneSettings = BackboneSettings()
+    head: HeadSettings = HeadSettings()
+    training: TrainingSettings = TrainingSettings()
+    placement: Placement = Placement()
+
+
+_TUNED: Overlay = {
+    "views": {"stretch": 0.15, "repaint": 0.5, "jitter": 0.06, "cut": True},
+    "head": {"grid": 4, "harmonics": 32, "smoothing_deg": 10},
+}
+
+POSE = Recipes(
+    "pose",
+    {
+        "tiny": {
+            **_TUNED,
+            "shapes_per_class": 2,
+            "antialiasing": 1,
+            "sampler.probes": 1,
+            "backbone": {"name": "test_resnet", "size": 32, "pretrained": False},
+            "training": {"samples": 512, "batch": 32, "rounds": 2, "rate": 2e-3},
+        },
+        "demo": {
+            **_TUNED,
+            "views.repaint": 0.2,
+            "antialiasing": 2,
+            "sampler": {"probes": 1, "alpha": 0.5, "beta": 2},
+            "backbone": {"name": "resnet10t", "size": 48, "pretrained": False},
+            "training": {"samples": 48_000, "batch": 64, "rounds": 3, "rate": 2e-3},
+        },
+        "cpu": {
+            **_TUNED,
+            "antialiasing": 2,
+            "sampler.probes": 1,
+            "backbone": {"name": "resnet18", "size": 128},
+            "training": {"samples": 128_000, "batch": 64, "rounds": 4, "rate": 4e-4},
+        },
+        "gpu": {
+            **_TUNED,
+            "backbone": {"name": "inception_resnet_v2", "size": 299},
+            "training": {"samples": 1_200_000, "batch": 300, "rate": 2e-4},
+            "placement.device": "cuda",
+        },
+        "paper": {
+            "views": {"patterns": 0, "jitter": 0.06, "cut": True},
+            "backbone": {"name": "alexnet", "size": 227},
+            "training": {
+                "samples": 80_000 * 192,
+                "batch": 192,
+                "optimiser": "sgd",
+                "rate": 1e-3,
+                "weight_decay": 5e-4,
+                "warm_up": 0,
+                "schedule": "steps",
+            },
+            "placement.device": "cuda",
+        },
+    },
+)

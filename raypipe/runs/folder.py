@@ -1,0 +1,96 @@
+"""A run's folder. Nothing in it names its own location, so it can be moved."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from raypipe.settings import Overlay, read_yaml
+from renderers.errors import InputError
+from renderers.storage import atomic_write
+
+FORMAT = 1
+LOCK = ".lock"
+
+
+def runs_root() -> Path:
+    return Path(os.environ.get("RAYPIPE_RUNS") or "~/raypipe-runs").expanduser().absolute()
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def model_file(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def results_file(self) -> Path:
+        return self.path / "results.json"
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.path / "checkpoints"
+
+    def checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(folder for folder in self.checkpoint_folder.glob("*") if folder.name.isdecimal())
+
+    def stored(self) -> Overlay | None:
+        """The run's config, or None where a run can begin. A folder that holds anything else is refused."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Name a folder for the run.")
+        if not any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+            return None
+        config = read_yaml(self.config_file) if self.config_file.is_file() else {}
+        if "raypipe_format" not in config:
+            raise InputError(
+                f"{self.path} holds files that are not a raypipe run. Name a new or empty folder."
+            )
+        version = config.pop("raypipe_format")
+        if version != FORMAT:
+            raise InputError(
+                f"{self.path} has format {version}, and this raypipe reads {FORMAT}. Upgrade raypipe."
+            )
+        return config
+
+    def store(self, config: Overlay) -> None:
+        with atomic_write(self.config_file) as file:
+            text = yaml.safe_dump({"raypipe_format": FORMAT, **config}, sort_keys=False, allow_unicode=True)
+            file.write_text(text, "utf-8")
+
+    def results(self) -> dict[str, Any] | None:
+        """The final scores, once the run has finished."""
+        return json.loads(self.results_file.read_text()) if self.results_file.exists() else None
+
+    def store_results(self, results: dict[str, Any]) -> None:
+        with atomic_write(self.results_file) as file:
+            file.write_text(json.dumps(results, indent=2))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and keep other commands out of it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / LOCK).acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another command is using {self.path}. Wait for it, or name another folder."
+            ) from error
+        with lock:
+            yield

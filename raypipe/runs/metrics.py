@@ -1,0 +1,73 @@
+"""metrics.jsonl: a JSON object per line, only ever appended to. docs/runs.md lists the events."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+
+INTERVAL_S = 10
+
+
+class MetricsLog:
+    """Without a file it writes nothing, which suits every worker but the first."""
+
+    def __init__(self, file: Path | None) -> None:
+        self._file = file
+
+    def add(self, event: str, **values: Any) -> None:
+        if self._file:
+            with self._file.open("a") as handle:
+                handle.write(json.dumps({"event": event, "time": round(time.time(), 3), **values}) + "\n")
+
+
+def read_events(file: Path, offset: int = 0) -> tuple[list[Event], int]:
+    """The whole lines from a byte offset on, and the offset after them."""
+    if not file.exists():
+        return [], offset
+    with file.open("rb") as handle:
+        handle.seek(offset)
+        whole = handle.read().rpartition(b"\n")
+    return [json.loads(line) for line in whole[0].splitlines()], offset + len(whole[0]) + len(whole[1])
+
+
+class Meter:
+    """Turns steps into a `progress` event every few seconds, and a `trained` event at the end."""
+
+    def __init__(self, log: MetricsLog, samples: int, total: int) -> None:
+        self._log, self._total, self._samples = log, total, samples
+        self._waited = 0.0
+        self._losses: list[float] = []
+        self._first = self._last = self._mark()
+
+    def _mark(self) -> tuple[float, int, float]:
+        return time.monotonic(), self._samples, self._waited
+
+    def _since(self, mark: tuple[float, int, float]) -> dict[str, float]:
+        seconds, samples, waited = (now - then for now, then in zip(self._mark(), mark, strict=True))
+        return {"seconds": seconds, "images_per_s": samples / seconds, "data_wait_share": waited / seconds}
+
+    def waited(self, seconds: float) -> None:
+        self._waited += seconds
+
+    def trained(self, samples: int, loss: float) -> None:
+        self._samples = samples
+        self._losses.append(loss)
+        if time.monotonic() - self._last[0] >= INTERVAL_S:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._losses:
+            self._log.add(
+                "progress",
+                samples=self._samples,
+                total=self._total,
+                loss=sum(self._losses) / len(self._losses),
+                seconds_left=(self._total - self._samples) / self._since(self._first)["images_per_s"],
+                **self._since(self._last),
+            )
+            self._losses, self._last = [], self._mark()
+
+    def finish(self) -> None:
+        self._log.add("trained", samples=self._samples, **self._since(self._first))

@@ -1,0 +1,64 @@
+"""Show a run's metrics as they are written, wherever its workers are. Plain lines also suit job logs."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from raypipe.runs.metrics import Event, read_events
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def showing_progress(metrics_file: Path) -> Iterator[None]:
+    with metrics_file.open("ab+") as handle:  # drop a line that a crash cut short
+        handle.seek(0)
+        start = handle.truncate(handle.read().rfind(b"\n") + 1)
+    finished = threading.Event()
+
+    def follow(offset: int) -> None:
+        last = False
+        while not last:
+            last = finished.wait(0.25)
+            events, offset = read_events(metrics_file, offset)
+            for event in events:
+                log.info(describe(event))
+
+    thread = threading.Thread(target=follow, args=(start,), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def describe(event: Event) -> str:
+    match event["event"]:
+        case "start":
+            verb = f"Resuming after {event['samples']:,} samples" if event["samples"] else "Starting"
+            return f"{verb}; preparing the training step"
+        case "ready":
+            return f"Ready after {event['seconds']:.0f} s, with {event['micro_batch']} images per pass"
+        case "progress":
+            return (
+                f"{event['samples'] / event['total']:4.0%}  {event['samples']:,} of {event['total']:,}  "
+                f"loss {event['loss']:.2f}  {_rate(event)}  {_duration(event['seconds_left'])} left"
+            )
+        case "round":
+            common = ("event", "time", "round", "rounds", "samples", "seconds")
+            scores = ", ".join(f"{name} {value:.3f}" for name, value in event.items() if name not in common)
+            return f"Round {event['round']} of {event['rounds']}: {scores}"
+        case _:
+            return f"Trained in {_duration(event['seconds'])}: {_rate(event)}"
+
+
+def _rate(event: Event) -> str:
+    return f"{event['images_per_s']:,.0f} images/s ({event['data_wait_share']:.1%} waiting for data)"
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

@@ -1,0 +1,72 @@
+"""From what a training command was given to the run's folder and settings."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from raypipe.runs.folder import RunFolder, runs_root
+from raypipe.settings import Overlay, S, build, flatten
+from renderers.errors import InputError
+from renderers.storage import digest
+
+MAY_CHANGE = "placement."
+
+
+@dataclass(frozen=True)
+class Request:
+    out: Path | None = None
+    preset: str | None = None
+    overlay: Overlay = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """A task's name, and its presets as overlays."""
+
+    task: str
+    presets: Mapping[str, Overlay]
+
+    def resolve(
+        self, kind: type[S], request: Request, choose_preset: Callable[[], str]
+    ) -> tuple[RunFolder, str, S]:
+        """The folder, preset and settings. A run that exists keeps its own, and refuses different ones."""
+        if request.preset is not None and request.preset not in self.presets:
+            raise InputError(f"There is no preset {request.preset!r}. Choose from {', '.join(self.presets)}.")
+        run = RunFolder((request.out or self._default_folder(kind, request)).expanduser().resolve())
+        if re.search(r"/runtime_resources/working_dir_files/", run.path.as_posix()):
+            raise InputError(
+                f"{run.path} is inside the job's temporary copy of its working directory, and would be deleted "
+                "with it. Give --out an absolute path, or leave it out."
+            )
+        stored = run.stored()
+        if stored is None:
+            preset = request.preset or choose_preset()
+            return run, preset, build(kind, self.presets[preset], request.overlay)
+        if stored["task"] != self.task:
+            raise InputError(f"{run.path} holds a {stored['task']} run. Name another folder.")
+        before, settings = build(kind, stored["settings"]), build(kind, stored["settings"], request.overlay)
+        old, new = {"preset": stored["preset"], **_fixed(before)}, _fixed(settings)
+        new["preset"] = request.preset or stored["preset"]
+        changes = [f"\n  {key}: {old[key]} -> {new[key]}" for key in old if old[key] != new[key]]
+        if changes:
+            raise InputError(
+                f"{run.path} holds a run with other settings:{''.join(changes)}\n"
+                "Leave these as they were to resume it, or name another folder with --out."
+            )
+        return run, stored["preset"], settings
+
+    def _default_folder(self, kind: type[S], request: Request) -> Path:
+        """Named after what was asked for, so that the same command finds it again."""
+        asked = dict(flatten(request.overlay))
+        settings = build(kind, self.presets[request.preset or "cpu"], request.overlay)
+        values = sorted((key, value) for key, value in _fixed(settings).items() if key in asked)
+        return runs_root() / f"{self.task}-{request.preset or 'default'}-{digest(values)[:8]}"
+
+
+def _fixed(settings: S) -> Overlay:
+    return {
+        key: value
+        for key, value in flatten(settings.model_dump(mode="json"))
+        if not key.startswith(MAY_CHANGE)
+    }

@@ -1,0 +1,50 @@
+"""The seam between a generator, the sampler and a trainer. raypipe.cluster puts actors behind it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from raypipe.randomness import Stream
+from raypipe.sampleahead.sampler import Sampler, State
+
+Batch = dict[str, np.ndarray]
+Pending = Callable[[], Batch]  # waits for a batch that was asked for earlier
+
+
+class Generator(Protocol):
+    def draw(self, stream: Stream, start: int, buckets: np.ndarray) -> Batch:
+        """Samples `start` onward of a stream, one in each bucket given; a pure function of its arguments."""
+
+
+OpenGenerator = Callable[[int | None], Generator]  # takes a CUDA device number, or None for the CPU
+
+
+class Supply(Protocol):
+    def steered(self, start: int, count: int) -> Pending:
+        """Training samples, from the buckets that the sampler chooses."""
+
+    def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending: ...
+
+    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
+        """See `Sampler.update`."""
+
+
+OpenSupply = Callable[[OpenGenerator, Sampler], Supply]
+
+
+class LocalSupply:
+    """The sampler and the generator in this process."""
+
+    def __init__(self, open_generator: OpenGenerator, sampler: Sampler, gpu: int | None = None) -> None:
+        self._generator, self._sampler = open_generator(gpu), sampler
+
+    def steered(self, start: int, count: int) -> Pending:
+        return self.fixed(Stream.TRAINING, start, self._sampler.choose(start, count))
+
+    def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending:
+        return partial(self._generator.draw, stream, start, buckets)
+
+    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
+        return self._sampler.update(difficulty, consumed, effective)

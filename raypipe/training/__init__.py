@@ -1,0 +1,1 @@
+"""Backbones, the tuned step, the one training loop and checkpoints. No Ray."""

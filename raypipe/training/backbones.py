@@ -1,0 +1,86 @@
+"""Feature extractors by name: any timm model, and AlexNet."""
+
+import difflib
+from typing import Any
+
+import safetensors.torch
+import timm
+import torch
+import torchvision
+from torch import nn
+
+from raypipe.training.settings import BackboneSettings
+from renderers.errors import InputError
+
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+def build_backbone(settings: BackboneSettings, *, initialise: bool) -> Any:
+    """The network without its classifier. Only with `initialise` are starting weights fetched."""
+    name = settings.name
+    if name != "alexnet" and not timm.is_model(name):
+        near = difflib.get_close_matches(name, [*timm.list_models(), "alexnet"])
+        hint = f" Did you mean {' or '.join(near)}?" if near else ""
+        raise InputError(f"backbone.name = {name!r}: neither a timm model nor alexnet.{hint}")
+    file = settings.weights if initialise else None
+    if file and (file.suffix != ".safetensors" or not file.is_file()):
+        raise InputError(
+            f"backbone.weights = {file}: not an existing .safetensors file. Pickled weights can run code when "
+            "loaded; convert trusted ones with safetensors.torch.save_file."
+        )
+    pretrained = initialise and (settings.pretrained or file is not None)
+    try:
+        backbone = (_alexnet if name == "alexnet" else _from_timm)(settings, pretrained)
+    except Exception as error:  # the hub, safetensors and timm each have their own kinds
+        cause = str(error).strip().partition("\n")[0][:300]
+        if file:
+            raise InputError(f"{file}: does not hold weights for {name} ({cause}).") from error
+        if pretrained:
+            raise InputError(
+                f"Could not get pretrained weights for {name} ({cause}). Connect to the network, name a file "
+                "with --set backbone.weights=FILE, or start from scratch with --set backbone.pretrained=false."
+            ) from error
+        raise InputError(f"{name} cannot be built at {settings.size} px ({cause}).") from error
+    modules = dict(backbone.named_modules())
+    for frozen in settings.freeze:
+        if frozen not in modules:
+            known = ", ".join(child for child, _ in backbone.named_children())
+            raise InputError(f"backbone.freeze: {name} has no module {frozen!r}. It has {known}.")
+        modules[frozen].requires_grad_(False)
+    return backbone
+
+
+def _from_timm(settings: BackboneSettings, pretrained: bool) -> nn.Module:
+    options: dict[str, Any] = {}
+    if timm.models.get_pretrained_cfg(settings.name).fixed_input_size:
+        options["img_size"] = settings.size
+    if pretrained and settings.weights:
+        options["pretrained_cfg_overlay"] = {"file": str(settings.weights), "custom_load": False}
+    return timm.create_model(settings.name, pretrained=pretrained, num_classes=0, **options)
+
+
+def _alexnet(settings: BackboneSettings, pretrained: bool) -> nn.Module:
+    """Up to fc7, as Render for CNN uses it."""
+    model = torchvision.models.alexnet(weights="DEFAULT" if pretrained and not settings.weights else None)
+    model.classifier[6] = nn.Identity()
+    if pretrained and settings.weights:
+        weights = safetensors.torch.load_file(settings.weights)
+        model.load_state_dict({k: v for k, v in weights.items() if not k.startswith("classifier.6.")})
+    model.pretrained_cfg = IMAGENET
+    return model
+
+
+class Normalise(nn.Module):
+    """uint8 images (N, H, W, 3) to the backbone's input, (N, 3, H, W) laid out channels-last."""
+
+    scale: torch.Tensor
+    shift: torch.Tensor
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        mean, std = (torch.tensor(backbone.pretrained_cfg[key]) for key in ("mean", "std"))
+        self.register_buffer("scale", 1 / (255 * std))
+        self.register_buffer("shift", -mean / std)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return torch.addcmul(self.shift, images, self.scale).permute(0, 3, 1, 2)

@@ -1,0 +1,100 @@
+"""Checkpoints: a folder of safetensors files and JSON that appears whole or not at all."""
+
+import json
+import os
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from raypipe.runs.folder import RunFolder
+from raypipe.training.step import Tensors
+from renderers.errors import InputError
+from renderers.storage import atomic_write
+
+KEPT = 2
+PARTS = ("model", "optimiser", "sampler")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int  # steps done
+    best_score: float | None
+    model: Tensors
+    optimiser: Tensors
+    sampler: Tensors
+
+
+def read_tensors(file: Path) -> Tensors:
+    try:
+        return safetensors.torch.load_file(file)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{file}: missing or damaged ({error}). Restore it from a copy.") from error
+
+
+def read_latest(run: RunFolder) -> Checkpoint | None:
+    folders = run.checkpoints()
+    if not folders:
+        return None
+    try:
+        state = json.loads((folders[-1] / "state.json").read_text())
+        return Checkpoint(
+            **state, **{part: read_tensors(folders[-1] / f"{part}.safetensors") for part in PARTS}
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{folders[-1]}: this checkpoint is damaged. Delete it to resume from the one before.\n{error}"
+        ) from error
+
+
+class CheckpointWriter:
+    """Copies a checkpoint to the host, then writes it while training goes on."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
+        self._thread = ThreadPoolExecutor(1, "checkpoint")
+        self._writing: Future[None] | None = None
+
+    def save(self, checkpoint: Checkpoint, *, publish: bool) -> None:
+        """With `publish`, its weights also become the run's model."""
+        self.wait()
+        parts = {part: _snapshot(getattr(checkpoint, part)) for part in PARTS}
+        state = {"step": checkpoint.step, "best_score": checkpoint.best_score}
+        self._writing = self._thread.submit(self._write, parts, state, publish)
+
+    def wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, parts: dict[str, Tensors], state: dict[str, Any], publish: bool) -> None:
+        partial = self._run.checkpoint_folder / ".partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        (partial / "state.json").write_text(json.dumps(state))
+        for part, tensors in parts.items():
+            safetensors.torch.save_file(tensors, partial / f"{part}.safetensors")
+        for file in partial.iterdir():
+            _flush(file)
+        if publish:  # first, so that no checkpoint records a best score whose weights were lost
+            with atomic_write(self._run.model_file) as file:
+                shutil.copyfile(partial / "model.safetensors", file)
+                _flush(file)
+        partial.rename(self._run.checkpoint_folder / f"{state['step']:09d}")
+        for old in self._run.checkpoints()[:-KEPT]:
+            shutil.rmtree(old)
+
+
+def _snapshot(tensors: Tensors) -> Tensors:
+    return {
+        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+
+
+def _flush(file: Path) -> None:
+    with file.open("rb+") as handle:
+        os.fsync(handle.fileno())

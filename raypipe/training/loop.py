@@ -1,0 +1,175 @@
+"""The one training loop. A task supplies the model, the loss and the batches, and judges each round."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import nn
+
+from raypipe.runs.folder import RunFolder
+from raypipe.runs.metrics import Meter, MetricsLog
+from raypipe.sampleahead.sampler import State
+from raypipe.sampleahead.supply import Pending
+from raypipe.training.checkpoints import Checkpoint, CheckpointWriter, read_latest, read_tensors
+from raypipe.training.group import Group
+from raypipe.training.optimiser import Optimiser
+from raypipe.training.precision import evaluating
+from raypipe.training.prefetch import AHEAD, Prefetcher
+from raypipe.training.settings import Placement, TrainingSettings
+from raypipe.training.step import Step, Tensors, compile_blocks
+from renderers.errors import InputError
+
+
+@dataclass(frozen=True)
+class Review:
+    metrics: dict[str, float]
+    score: float | None = None  # the round with the highest becomes the run's model; without, the last
+
+
+class Task(Protocol):
+    """Every worker has its own, and calls the same methods in the same order."""
+
+    def start(self, sampler: State | None) -> None:
+        """Get ready to supply batches, from a checkpoint's state if there is one."""
+
+    def sampler_state(self) -> State: ...
+
+    def build_model(self, *, initialise: bool) -> nn.Module:
+        """A model with a `backbone`. Without `initialise`, its weights are about to be replaced."""
+
+    def request(self, start: int, count: int) -> Pending: ...
+
+    def loss(self, model: nn.Module, batch: Tensors) -> torch.Tensor:
+        """A value per sample. It must not read values back from the device."""
+
+    def review(self, model: nn.Module, prefetch: Prefetcher, consumed: int, requested: int) -> Review:
+        """End a round. Samples below `requested` have been asked for, and can no longer be steered."""
+
+    def finish(self, model: nn.Module) -> dict[str, Any]:
+        """Score the run's model."""
+
+
+class Trainer:
+    """One worker's share of a run, from its latest checkpoint to its end."""
+
+    def __init__(
+        self,
+        task: Task,
+        settings: TrainingSettings,
+        placement: Placement,
+        run: RunFolder,
+        group: Group,
+        seed: int,
+    ) -> None:
+        self._task, self._settings, self._placement = task, settings, placement
+        self._run, self._group, self._seed = run, group, seed
+        self._log = MetricsLog(run.metrics_file if group.rank == 0 else None)
+        self._writer = CheckpointWriter(run)
+
+        saved = read_latest(run)
+        self._done, self._best = (saved.step, saved.best_score) if saved else (0, None)
+        self._log.add(
+            "start", samples=self._done * settings.batch, workers=group.size, device=group.device.type
+        )
+        task.start({name: tensor.numpy() for name, tensor in saved.sampler.items()} if saved else None)
+        torch.manual_seed(seed)
+        self._model: Any = task.build_model(initialise=saved is None)
+        self._model.to(group.device, memory_format=torch.channels_last).train()
+        self._optimiser = Optimiser(self._model, settings)
+        if saved:
+            self._model.load_state_dict(saved.model)
+            self._optimiser.restore(saved.optimiser)
+        group.follow_first(self._model.state_dict().values())
+        if group.device.type == "cuda" and placement.compile:
+            compile_blocks(self._model.backbone)
+
+    def fit(self) -> dict[str, Any]:
+        """Returns what the task's `finish` does."""
+        with closing(Prefetcher(self._group.device)) as prefetch:
+            self._train(prefetch)
+        self._writer.wait()
+        self._group.wait_for_all()
+        self._model.load_state_dict(read_tensors(self._run.model_file))
+        with evaluating(self._model, self._placement.precision):
+            return self._task.finish(self._model)
+
+    def _requests(self) -> Iterator[Pending]:
+        batch = self._settings.batch
+        shard = self._group.shard(batch)
+        for step in range(self._done, self._settings.steps):
+            yield self._task.request(step * batch + shard.start, len(shard))
+
+    def _train(self, prefetch: Prefetcher) -> None:
+        settings = self._settings
+        if self._done == settings.steps:
+            return
+        round_ends = {math.ceil(settings.steps * (n + 1) / settings.rounds) for n in range(settings.rounds)}
+        step = Step(self._model, self._task.loss, self._group, self._placement, settings.batch)
+        meter, saved_at = None, time.monotonic()
+        waiting_since = time.monotonic()
+        for shard in prefetch(self._requests()):
+            if meter is None:
+                step.prepare(shard)
+                self._log.add("ready", seconds=time.monotonic() - waiting_since, micro_batch=step.micro_batch)
+                meter = Meter(self._log, self._done * settings.batch, settings.steps * settings.batch)
+            else:
+                meter.waited(time.monotonic() - waiting_since)
+            # Dropout then repeats itself after a resume.
+            torch.manual_seed(
+                np.random.SeedSequence([self._seed, self._done, self._group.rank]).generate_state(1)[0]
+            )
+            mean_loss = step(shard)
+            self._optimiser.apply(self._done)
+            loss = mean_loss.item()
+            if not math.isfinite(loss):
+                self._writer.wait()
+                raise InputError(
+                    f"The loss became {loss} at step {self._done + 1:,}; earlier checkpoints are intact. "
+                    "Start a new run with a lower training.rate."
+                )
+            self._done += 1
+            meter.trained(self._done * settings.batch, loss)
+            if self._done in round_ends:
+                meter.flush()
+                self._end_round(prefetch, sum(end <= self._done for end in round_ends), len(round_ends))
+                saved_at = time.monotonic()
+            elif time.monotonic() - saved_at > 60 * self._placement.checkpoint_minutes:
+                self._save(publish=False)
+                saved_at = time.monotonic()
+            waiting_since = time.monotonic()
+        assert meter
+        meter.finish()
+
+    def _end_round(self, prefetch: Prefetcher, number: int, rounds: int) -> None:
+        began, batch = time.monotonic(), self._settings.batch
+        self._group.follow_first(self._model.buffers())  # so that all workers judge the same model
+        with evaluating(self._model, self._placement.precision):
+            review = self._task.review(
+                self._model, prefetch, self._done * batch, (self._done + AHEAD) * batch
+            )
+        improved = review.score is None or self._best is None or review.score >= self._best
+        if improved:
+            self._best = review.score
+        self._save(publish=improved)
+        seconds = time.monotonic() - began
+        self._log.add(
+            "round",
+            round=number,
+            rounds=rounds,
+            samples=self._done * batch,
+            seconds=seconds,
+            **review.metrics,
+        )
+
+    def _save(self, *, publish: bool) -> None:
+        if self._group.rank == 0:
+            sampler = {name: torch.tensor(array) for name, array in self._task.sampler_state().items()}
+            checkpoint = Checkpoint(
+                self._done, self._best, self._model.state_dict(), self._optimiser.state(), sampler
+            )
+            self._writer.save(checkpoint, publish=publish)

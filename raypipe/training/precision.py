@@ -1,0 +1,30 @@
+"""Mixed precision and inference, on whichever device a model is on."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import nn
+
+
+def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
+    """`auto` is bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    enabled = native if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+@contextmanager
+def evaluating(model: nn.Module, precision: str = "auto") -> Iterator[None]:
+    """Compiled blocks run uncompiled here: compiling them again would cost more than it saves."""
+    was_training = model.training
+    with ExitStack() as stack:
+        stack.callback(model.train, was_training)
+        model.eval()
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(autocast(next(model.parameters()).device, precision))
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield

@@ -1,0 +1,56 @@
+"""Ask for batches ahead of their use, and move them to the device on a second thread."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+
+from raypipe.sampleahead.supply import Pending
+from raypipe.training.step import Tensors
+
+# Batches requested beyond the one in use. It sets when new bucket probabilities take effect, so changing it
+# changes every run's samples.
+AHEAD = 4
+
+# Arrays from Ray's object store are read-only, and are only ever copied from.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
+
+
+class Prefetcher:
+    """One thread collects every batch, so a generator in this process is never entered twice at once."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._thread = ThreadPoolExecutor(1, "prefetch")
+
+    def __call__(self, requests: Iterable[Pending]) -> Iterator[Tensors]:
+        """`requests` is advanced by the caller's thread, exactly AHEAD beyond the batch that it yields."""
+        queue: deque[Future[Tensors]] = deque()
+        for pending in requests:
+            queue.append(self._thread.submit(self._stage, pending))
+            if len(queue) > AHEAD:
+                yield self._claim(queue.popleft())
+        while queue:
+            yield self._claim(queue.popleft())
+
+    def _stage(self, pending: Pending) -> Tensors:
+        batch = {name: torch.from_numpy(array) for name, array in pending().items()}
+        if self._stream is None:
+            return batch
+        with torch.cuda.stream(self._stream):
+            batch = {name: x.pin_memory().to(self._device, non_blocking=True) for name, x in batch.items()}
+        self._stream.synchronize()
+        return batch
+
+    def _claim(self, staged: Future[Tensors]) -> Tensors:
+        batch = staged.result()
+        if self._stream is not None:
+            for tensor in batch.values():
+                tensor.record_stream(torch.cuda.current_stream())
+        return batch
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)

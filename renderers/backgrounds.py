@@ -1,0 +1,96 @@
+"""Pictures to put behind objects and onto them, decoded once into one memory-mapped file."""
+
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from renderers import images, scenery, textures
+from renderers.errors import InputError
+from renderers.storage import atomic_write, cache_folder, digest, source_digest
+
+LOG_SIDE = 9
+CHAIN_WORDS = (4 ** (LOG_SIDE + 1) - 1) // 3
+MAX_PHOTOS = 2048  # 2.9 GB, all of which a GPU holds
+BUILT_IN = 64
+
+
+@dataclass(frozen=True)
+class Backgrounds:
+    """Photos, or built-in scenery where there are none, each stretched to a square."""
+
+    photos: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+
+    @classmethod
+    def open(cls, folder: Path | None) -> "Backgrounds":
+        """The images under `folder`. Unreadable ones are named in `skipped`."""
+        if folder is None:
+            return cls()
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder. Name a folder of background photos.")
+        photos = images.find_images(folder.absolute())
+        if not photos:
+            kinds = ", ".join(sorted(images.IMAGE_SUFFIXES))
+            raise InputError(f"{folder}: holds no images ({kinds}). Name a folder of background photos.")
+        notes: tuple[str, ...] = ()
+        if len(photos) > MAX_PHOTOS:
+            notes = (f"{folder}: using {MAX_PHOTOS:,} of its {len(photos):,} photos, evenly spread",)
+            photos = [photos[index * len(photos) // MAX_PHOTOS] for index in range(MAX_PHOTOS)]
+        backgrounds = cls(tuple(photos), notes)
+        skipped = tuple(json.loads(backgrounds._file().with_suffix(".json").read_text()))
+        if len(skipped) == len(photos):
+            raise InputError(f"{folder}: none of its images can be read. The first: {skipped[0]}")
+        return replace(backgrounds, skipped=skipped)
+
+    def __len__(self) -> int:
+        return len(self.photos) - len(self.skipped) if self.photos else BUILT_IN
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Backgrounds, (self.photos, self.notes, self.skipped)  # without the map
+
+    @cached_property
+    def texels(self) -> np.ndarray:
+        """The mip chains, CHAIN_WORDS apart."""
+        return np.asarray(np.memmap(self._file(), np.int32, "r"))
+
+    def picture(self, index: int) -> np.ndarray:
+        return textures.top_level(self.texels[index * CHAIN_WORDS :], LOG_SIDE, LOG_SIDE)
+
+    def _file(self) -> Path:
+        stamps = [(str(path), *_stamp(path)) for path in self.photos]
+        code = source_digest(__file__, images.__file__, scenery.__file__, textures.__file__)
+        file = cache_folder("backgrounds") / f"{digest(code, stamps)}.texels"
+        if not (file.exists() and file.with_suffix(".json").exists()):
+            photos = [partial(images.read_rgb, path) for path in self.photos]
+            drawn = [partial(scenery.draw_scenery, index, 1 << LOG_SIDE) for index in range(BUILT_IN)]
+            _write(file, photos or drawn)
+        return file
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else ()
+
+
+def _write(file: Path, pictures: Sequence[Callable[[], Image.Image]]) -> None:
+    def chain(picture: Callable[[], Image.Image]) -> np.ndarray | str:
+        try:
+            return textures.mip_chain(picture(), LOG_SIDE, LOG_SIDE)
+        except InputError as error:
+            return str(error)
+
+    skipped = []
+    with atomic_write(file) as partial_file, partial_file.open("wb") as out, ThreadPoolExecutor() as pool:
+        for result in pool.map(chain, pictures):
+            if isinstance(result, str):
+                skipped.append(result)
+            else:
+                result.tofile(out)
+    with atomic_write(file.with_suffix(".json")) as partial_file:
+        partial_file.write_text(json.dumps(skipped))
