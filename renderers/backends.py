@@ -29,7 +29,7 @@ def open_renderer(
         return CpuRasteriser(meshes, backgrounds, size, samples)
     try:
         from renderers.raster.cuda import CudaRasteriser
-    except (ImportError, AttributeError) as error:  # the latter from numba-cuda on NumPy 2.5
+    except ImportError as error:
         raise InputError(
             f"Rendering on a GPU needs raypipe's cuda extra ({error}). Run: pip install '.[cuda]'"
         ) from error

@@ -71,14 +71,13 @@ class PyrenderRenderer:
         self._patterns: dict[int, Any] = {}
 
     def render(self, views: np.ndarray) -> Frames:
-        size = self._size
-        cameras = frame(views, [self._meshes[index] for index in views["mesh"].tolist()], size)
-        frames = Frames.empty(len(views), size)
+        frames = Frames.empty(len(views), self._size)
         for index, view in enumerate(views):
-            self._aim(cameras.focal[index], cameras.centre[index], cameras.nearest[index], view)
+            camera = frame(views[index : index + 1], [self._meshes[int(view["mesh"])]], self._size)
+            self._aim(camera.focal[0], camera.centre[0], camera.nearest[0], view)
             self._light(view)
             pose = np.eye(4)
-            pose[:3, :3], pose[2, 3] = cameras.rotation[index] * view["stretch"], -view["distance"]
+            pose[:3, :3], pose[2, 3] = camera.rotation[0] * view["stretch"], -view["distance"]
             node = self._scene.add(self._model(view))
             node._matrix = pose  # the setter would split it into parts and put it together again
             drawn = self._offscreen.render(self._scene, pyrender.RenderFlags.RGBA)[0]
@@ -169,7 +168,10 @@ def _primitives(mesh: PackedMesh, *, painted: bool) -> Iterator[Any]:
         rows[..., 6:8] = np.tile(_box_uv(corners), (2, 1, 1))
     else:
         own = details[detail[detail >= 0]]
-        rows[detail >= 0, :, 6:8] = own.view(np.float32)[:, : packed.DETAIL_COLOURS].reshape(-1, 3, 2) * (1, -1)
+        rows[detail >= 0, :, 6:8] = own.view(np.float32)[:, : packed.DETAIL_COLOURS].reshape(-1, 3, 2) * (
+            1,
+            -1,
+        )
         rows[detail >= 0, :, 8:] = _rgb(own[:, packed.DETAIL_COLOURS :]) ** GAMMA
     rows[len(corners) :] = rows[len(corners) :, ::-1]
 

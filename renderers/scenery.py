@@ -62,17 +62,15 @@ class _Canvas:
         self.image.paste(_ink(colour), (0, first, SIDE, last), mask)
 
     def pick(self, colours: Sequence[ArrayLike]) -> np.ndarray:
-        return np.asarray(colours[int(self.rng.integers(len(colours)))]) * self.rng.uniform(
-            0.8, 1.1
-        ) + self.rng.normal(0, 5, 3)
+        return np.asarray(colours[int(self.rng.integers(len(colours)))]) * self.rng.uniform(0.8, 1.1) + self.rng.normal(
+            0, 5, 3
+        )
 
     def any_colour(self, saturation: float = 1, darkest: float = 0.1) -> np.ndarray:
         """Mostly muted and more often warm, as the colours of photographs are."""
         hue, vividness, value = self.rng.random(3)
         hue = hue if self.rng.random() < 0.5 else 0.04 + 0.1 * hue
-        return 255 * np.array(
-            colorsys.hsv_to_rgb(hue, saturation * vividness**1.5, darkest + (0.95 - darkest) * value)
-        )
+        return 255 * np.array(colorsys.hsv_to_rgb(hue, saturation * vividness**1.5, darkest + (0.95 - darkest) * value))
 
 
 def draw_scenery(index: int, size: int) -> Image.Image:
@@ -171,13 +169,9 @@ def _street(canvas: _Canvas) -> None:
         canvas.rectangle(left + 0.01, kerb - 0.09, 0.75 * width, 0.025, canvas.any_colour())
         left += width + rng.choice([0, 0, 0.05])
     slope = rng.uniform(-0.06, 0.06)
-    canvas.polygon(
-        [(0, kerb), (1, kerb), (1, kerb + 0.07 + slope), (0, kerb + 0.07 - slope)], canvas.pick(WALLS[1:4])
-    )
+    canvas.polygon([(0, kerb), (1, kerb), (1, kerb + 0.07 + slope), (0, kerb + 0.07 - slope)], canvas.pick(WALLS[1:4]))
     for x in np.arange(-rng.uniform(0, 0.2), 1, 0.3):
-        canvas.line(
-            [(at, kerb + 0.2 + slope * (3 * at - 1.5)) for at in (x, x + 0.15)], 0.01, (220, 218, 205)
-        )
+        canvas.line([(at, kerb + 0.2 + slope * (3 * at - 1.5)) for at in (x, x + 0.15)], 0.01, (220, 218, 205))
     for x in rng.random(rng.integers(1, 4)):
         if rng.random() < 0.5:
             _tree(canvas, x, kerb + 0.03, rng.uniform(0.2, 0.45))
@@ -238,9 +232,7 @@ def _foliage(canvas: _Canvas) -> None:
     canvas.gradient(0, 1, canvas.pick([leaf, SKIES[1][1]]), 0.3 * leaf)
     canvas.mist(0.35 * leaf, 0.5 * _noise(rng, 96, 0.9) + 0.6)
     for x in rng.random(rng.integers(2, 9)):
-        canvas.line(
-            [(x, 1), (x + rng.normal(0, 0.06), 0)], rng.uniform(0.006, 0.05), canvas.pick([(75, 58, 42)])
-        )
+        canvas.line([(x, 1), (x + rng.normal(0, 0.06), 0)], rng.uniform(0.006, 0.05), canvas.pick([(75, 58, 42)]))
     clumps = np.column_stack([rng.random((24, 2)), rng.uniform(0.6, 1.5, 24)]).repeat(40, axis=0)
     spread = rng.normal(0, 0.07, (len(clumps), 2))
     colours = leaf * (clumps[:, 2:] - 3 * spread[:, 1:]) * rng.uniform(0.7, 1.3, (len(clumps), 1))

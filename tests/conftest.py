@@ -28,3 +28,31 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"no test data at {folder}; set RAYPIPE_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def real_meshes(data):
+    from renderers.meshes.library import MeshLibrary
+
+    return MeshLibrary.open([data / "pose" / name for name in ("shapenet_v1", "shapenet_v2", "pascal3d_cad")])
+
+
+@pytest.fixture(scope="session")
+def egl():
+    from renderers.backends import open_renderer
+    from renderers.backgrounds import Backgrounds
+    from renderers.errors import InputError
+
+    try:
+        open_renderer("pyrender", [], Backgrounds(), size=8).close()
+    except InputError as error:
+        (pytest.fail if os.environ.get("RAYPIPE_REQUIRE_EGL") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device("cuda", 0)

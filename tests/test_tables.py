@@ -100,9 +100,7 @@ def test_formulas_are_guarded_and_numbers_are_not(tmp_path):
 
 @given(
     st.lists(
-        st.tuples(
-            st.text("'\"=+-@ \t\r\n,;|aé\xa0", max_size=5), st.floats(allow_nan=False, allow_infinity=False)
-        ),
+        st.tuples(st.text("'\"=+-@ \t\r\n,;|aé\xa0", max_size=5), st.floats(allow_nan=False, allow_infinity=False)),
         min_size=1,
         max_size=30,
     )

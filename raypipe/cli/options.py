@@ -5,12 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-Out = Annotated[
-    Path | None, Option(metavar="RUN", help="The run's folder; by default one under $RAYPIPE_RUNS.")
-]
-Config = Annotated[
-    Path | None, Option(metavar="FILE.yaml", help="Settings, on top of the preset or defaults.")
-]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The run's folder; by default one under $RAYPIPE_RUNS.")]
+Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Settings, on top of the preset or defaults.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; can be repeated.")]
 Seed = Annotated[int | None, Option(help="Decides every random choice; 0 by default.")]
 Backgrounds = Annotated[Path | None, Option(metavar="DIR", help="Photos to put behind the objects.")]

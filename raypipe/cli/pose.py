@@ -24,9 +24,7 @@ def demo(out: Out = None) -> None:
 @app.command()
 def train(
     out: Out = None,
-    meshes: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Can be repeated; else built-in shapes.")
-    ] = None,
+    meshes: Annotated[list[Path] | None, Option(metavar="DIR", help="Can be repeated; else built-in shapes.")] = None,
     backgrounds: Backgrounds = None,
     view_prior: ViewPrior = None,
     samples: Annotated[int | None, Option(help="Images to train on.")] = None,

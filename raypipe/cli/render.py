@@ -12,9 +12,7 @@ Angle = Annotated[float | None, Option(metavar="DEG", help="Fix this angle; it i
 
 def render(
     out: Annotated[Path, Option(metavar="DIR", help="Receives images/, mask/ and labels.csv.")],
-    meshes: Annotated[
-        list[Path] | None, Argument(help="Mesh files or folders; else built-in shapes.")
-    ] = None,
+    meshes: Annotated[list[Path] | None, Argument(help="Mesh files or folders; else built-in shapes.")] = None,
     count: Annotated[int | None, Option(help="Views in all; 100 by default.")] = None,
     size: Annotated[int | None, Option(metavar="PX", help="299 by default.")] = None,
     azimuth: Angle = None,
@@ -22,9 +20,7 @@ def render(
     tilt: Angle = None,
     backgrounds: Backgrounds = None,
     view_prior: ViewPrior = None,
-    layers: Annotated[
-        str | None, Option(help="Written beside the images: mask (the default), or ''.")
-    ] = None,
+    layers: Annotated[str | None, Option(help="Written beside the images: mask (the default), or ''.")] = None,
     format: Annotated[str | None, Option(help="folder")] = None,
     renderer: Annotated[str | None, Option(help="raster (the default) or pyrender.")] = None,
     up: Up = None,

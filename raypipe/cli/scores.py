@@ -18,14 +18,10 @@ def format_scores(scores: dict[str, Any]) -> str:
         return _align(rows)
     detected = [["class", "AP", *(f"AVP {bins}" for bins in scores["avp"])]]
     for name, values in (*scores["detection_per_class"].items(), ("mean (AVP without bottle)", scores)):
-        detected += [
-            [name, *("" if x is None else f"{x:.1f}" for x in (values["ap"], *values["avp"].values()))]
-        ]
+        detected += [[name, *("" if x is None else f"{x:.1f}" for x in (values["ap"], *values["avp"].values()))]]
     return f"{_align(rows)}\n\n{_align(detected)}"
 
 
 def _align(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows
-    )
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows)

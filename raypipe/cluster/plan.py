@@ -38,9 +38,7 @@ def make_plan(nodes: Sequence[Node], placement: Placement, batch: int) -> Plan:
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     workers = placement.workers or (max(1, min(batch, _places(nodes, 1, gpu))) if gpu else 1)
     if workers > batch:
-        raise InputError(
-            f"{workers} workers cannot share a batch of {batch}. Use fewer, or raise training.batch."
-        )
+        raise InputError(f"{workers} workers cannot share a batch of {batch}. Use fewer, or raise training.batch.")
 
     render_on_gpu = gpu and placement.renderers is None
     spare = 0 if gpu else cpus // CPUS_PER_RENDERER // workers

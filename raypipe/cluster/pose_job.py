@@ -30,9 +30,7 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
             return run, results
         inputs = PoseInputs.open(settings)
         meshes = inputs.scene.meshes
-        log.info(
-            f"{len(meshes):,} meshes in {len(meshes.classes):,} classes, {len(inputs.scene.prior):,} buckets"
-        )
+        log.info(f"{len(meshes):,} meshes in {len(meshes.classes):,} classes, {len(inputs.scene.prior):,} buckets")
         plan = make_plan(session.nodes(), settings.placement, settings.training.batch)
         log.info(plan)
 

@@ -61,11 +61,7 @@ class Session:
             import torch
             from ray._private.utils import get_num_cpus
 
-            cpus = (
-                min(get_num_cpus(), len(os.sched_getaffinity(0)))
-                if sys.platform == "linux"
-                else get_num_cpus()
-            )
+            cpus = min(get_num_cpus(), len(os.sched_getaffinity(0))) if sys.platform == "linux" else get_num_cpus()
             return [Node(cpus, torch.cuda.device_count())]
         from ray._private.state import available_resources_per_node
 
@@ -84,9 +80,7 @@ class Session:
             self._stack.callback(ray.shutdown)
             return
         (node,) = self.nodes()
-        folder = Path(
-            self._stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True))
-        )
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)))
         self._stack.callback(ray.shutdown)
         # For callers who imported Ray before LOOPBACK was in the environment.
         self._stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))

@@ -21,6 +21,7 @@ from raypipe.runs import RunFailed
 from raypipe.sampleahead.sampler import Sampler
 from raypipe.sampleahead.supply import OpenGenerator, OpenSupply, Supply
 from raypipe.training.group import Group
+from raypipe.training.memory import keep_freed_memory
 from renderers.errors import InputError
 
 Work = Callable[[Group, OpenSupply], Any]
@@ -71,14 +72,14 @@ def run_workers(work: Work, plan: Plan, shared_folder: Path) -> Any:
             for cause in getattr(error, "worker_failures", {}).values():
                 if isinstance(cause, InputError):
                     raise InputError(str(cause)) from None
-            raise RunFailed(
-                f"{error}\nRun the same command again to resume from the last checkpoint."
-            ) from error
+            raise RunFailed(f"{error}\nRun the same command again to resume from the last checkpoint.") from error
 
 
 def _worker(config: dict[str, Any]) -> Any:
     plan, context = config["plan"], train.get_context()
     torch.set_num_threads(plan.worker_cpus)
+    if not plan.gpu:
+        keep_freed_memory()
     group = Group(get_device(), context.get_world_rank(), context.get_world_size())
 
     def open_supply(open_generator: OpenGenerator, sampler: Sampler) -> Supply:

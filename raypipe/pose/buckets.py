@@ -11,8 +11,8 @@ from raypipe.settings import Settings, Share
 class BucketGrid(Settings):
     """Buckets are numbered class first, then azimuth, then elevation. Azimuth bin 0 is centred on 0."""
 
-    azimuths: int = Field(18, ge=1, le=360)
-    elevations: int = Field(11, ge=1, le=180)
+    azimuths: int = Field(default=18, ge=1, le=360)
+    elevations: int = Field(default=11, ge=1, le=180)
     elevation_deg: tuple[float, float] = (-35, 75)
     prior_floor: Share = 0.1  # the share of a view prior that is spread evenly
 
@@ -45,9 +45,7 @@ class BucketGrid(Settings):
         """
         low, high = self.elevation_deg
         azimuth = views_deg[:, 0] * self.azimuths / 360
-        elevation = np.clip(
-            (views_deg[:, 1] - low) / (high - low) * self.elevations - 0.5, 0, self.elevations - 1
-        )
+        elevation = np.clip((views_deg[:, 1] - low) / (high - low) * self.elevations - 0.5, 0, self.elevations - 1)
         counts = np.zeros((class_count, self.azimuths, self.elevations))
         for column in (np.floor(azimuth), np.floor(azimuth) + 1):
             for row in (np.floor(elevation), np.floor(elevation) + 1):

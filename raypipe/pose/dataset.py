@@ -20,7 +20,7 @@ from raypipe.sampleahead.policy import draw_buckets
 from raypipe.tables import write_table
 from renderers.errors import InputError
 from renderers.framing import frame
-from renderers.views import Renderer
+from renderers.views import MAX_SIZE, Renderer
 
 log = logging.getLogger(__name__)
 
@@ -30,21 +30,19 @@ COLUMNS = ("image", "class", "azimuth", "elevation", "tilt", "mesh", "distance",
 
 
 class RenderSettings(SceneSettings):
-    size: int = Field(299, ge=1, le=4096)
+    size: int = Field(default=299, ge=1, le=MAX_SIZE)
     azimuth: float | None = None  # each angle that is set is the same in every view
     elevation: Annotated[float, Field(ge=-90, le=90)] | None = None
     tilt: float | None = None
 
 
 class DatasetSettings(RenderSettings):
-    count: int = Field(100, ge=1)
+    count: int = Field(default=100, ge=1)
     layers: tuple[Literal["mask"], ...] = ("mask",)
     format: Literal["folder"] = "folder"
 
 
-def plan_views(
-    scene: Scene, planner: ViewPlanner, settings: RenderSettings, start: int, count: int
-) -> np.ndarray:
+def plan_views(scene: Scene, planner: ViewPlanner, settings: RenderSettings, start: int, count: int) -> np.ndarray:
     """Views from the prior, with no steering."""
     buckets = draw_buckets(scene.prior, uniforms(settings.seed, Stream.BUCKETS, start, count, 1)[:, 0])
     views = planner.plan(Stream.TRAINING, start, buckets)
@@ -60,9 +58,7 @@ def write_dataset(settings: DatasetSettings, out: Path) -> Path:
     folders, labels = [out / name for name in dict.fromkeys(("images", *settings.layers))], out / "labels.csv"
     for path in (labels, *folders):
         if path.exists():
-            raise InputError(
-                f"{path} already exists, and is never overwritten. Name another folder with --out."
-            )
+            raise InputError(f"{path} already exists, and is never overwritten. Name another folder with --out.")
     scene = Scene.open(settings)
     with closing(scene.renderer(settings.size)) as renderer, ThreadPoolExecutor() as writers:
         for folder in folders:
@@ -79,9 +75,7 @@ def _write_views(
     def save(stem: str, image: np.ndarray, coverage: np.ndarray) -> None:
         Image.fromarray(image).save(out / "images" / f"{stem}.jpg", quality=JPEG_QUALITY)
         if "mask" in settings.layers:
-            Image.fromarray((coverage > 127) * np.uint8(255)).save(
-                out / "mask" / f"{stem}.png", compress_level=1
-            )
+            Image.fromarray((coverage > 127) * np.uint8(255)).save(out / "mask" / f"{stem}.png", compress_level=1)
 
     planner, meshes = scene.planner(), scene.meshes
     step, shown = min(256, max(1, BATCH_PIXELS // settings.size**2)), time.monotonic()

@@ -40,9 +40,7 @@ class _Detection:
     target: _Target | None  # None unless it is a box hit
 
 
-def score_detections(
-    photos: Path, detections: Path, classes: Sequence[str], predict: Predict
-) -> dict[str, Any]:
+def score_detections(photos: Path, detections: Path, classes: Sequence[str], predict: Predict) -> dict[str, Any]:
     """AP and AVP in %, over those of `classes` that the photos hold.
 
     `predict(images, boxes, class names)` returns angles (N, 3). It is called at most once, with
@@ -70,9 +68,7 @@ def score_detections(
             ranked[name] = _rank({key: rows for key, rows in found.items() if key in scored}, members)
             counts[name] = len(members)
     if not ranked:
-        raise InputError(
-            f"{photos} has no object of the classes {', '.join(classes)}. Give photos of those classes."
-        )
+        raise InputError(f"{photos} has no object of the classes {', '.join(classes)}. Give photos of those classes.")
 
     views = _predict_hits(ranked, predict, stored_frame=release is not None)
     per_class = {name: _class_scores(ranked[name], views[name], counts[name]) for name in ranked}
@@ -81,8 +77,7 @@ def score_detections(
     return {
         "ap": float(np.mean([scores["ap"] for scores in per_class.values()])),
         "avp": {
-            bins: float(np.mean([per_class[name]["avp"][bins] for name in oriented]))
-            for bins in map(str, AVP_BINS)
+            bins: float(np.mean([per_class[name]["avp"][bins] for name in oriented])) for bins in map(str, AVP_BINS)
         },
         "detection_per_class": per_class,
     }
@@ -100,9 +95,7 @@ def _release_targets(release: Release) -> list[_Target]:
 def _table_targets(photos: Photos, table: Path) -> list[_Target]:
     targets = []
     images: dict[str, Path] = {}
-    for image, name, box, angles in zip(
-        photos.images, photos.classes, photos.boxes, photos.angles_deg, strict=True
-    ):
+    for image, name, box, angles in zip(photos.images, photos.classes, photos.boxes, photos.angles_deg, strict=True):
         if not images.setdefault(image.stem, image).samefile(image):
             raise InputError(
                 f"{table}: {images[image.stem]} and {image} share the id {image.stem!r}, by which "

@@ -63,9 +63,7 @@ class ViewGenerator:
     def _crop(self, photos: Photos, row: int, shift: np.ndarray) -> np.ndarray:
         image = read_rgb(photos.images[row])
         whole = np.array([0, 0, *image.size])
-        box = np.clip(
-            np.where(np.isnan(photos.boxes[row]), whole, photos.boxes[row]), 0, np.tile(image.size, 2)
-        )
+        box = np.clip(np.where(np.isnan(photos.boxes[row]), whole, photos.boxes[row]), 0, np.tile(image.size, 2))
         return crop(image, box + shift * np.tile(box[2:] - box[:2], 2), self._size)
 
 

@@ -37,11 +37,7 @@ class PoseInputs:
         scene = Scene.open(settings)
 
         def usable(photos: Photos | None, path: Path | None) -> Photos | None:
-            return (
-                _decodable(with_known_classes(photos, scene.meshes.classes, path))
-                if photos and path
-                else None
-            )
+            return _decodable(with_known_classes(photos, scene.meshes.classes, path)) if photos and path else None
 
         real = usable(real, settings.real)
         mix = RealMix(real, settings.real_share) if real else None
@@ -51,22 +47,16 @@ class PoseInputs:
 def with_known_classes(photos: Photos, classes: Sequence[str], path: Path) -> Photos:
     """The objects of these classes, spelt as they are. A table may not name another class; a release may."""
     indices = photos.class_indices(classes)
-    unknown = ", ".join(
-        sorted({name for name, index in zip(photos.classes, indices, strict=True) if index < 0})
-    )
+    unknown = ", ".join(sorted({name for name, index in zip(photos.classes, indices, strict=True) if index < 0}))
     if unknown and (path.is_file() or (indices < 0).all()):
         raise InputError(
             f"{path}: there are no meshes for the class {unknown}. The classes with meshes are "
             f"{', '.join(classes)}. Train with meshes for it, or correct or remove its rows."
         )
     if unknown:
-        log.warning(
-            f"{path}: leaving out {np.sum(indices < 0):,} objects of classes without meshes: {unknown}"
-        )
+        log.warning(f"{path}: leaving out {np.sum(indices < 0):,} objects of classes without meshes: {unknown}")
     known = photos.take(indices >= 0)
-    return Photos(
-        known.images, tuple(classes[i] for i in indices[indices >= 0]), known.boxes, known.angles_deg
-    )
+    return Photos(known.images, tuple(classes[i] for i in indices[indices >= 0]), known.boxes, known.angles_deg)
 
 
 def _decodable(photos: Photos) -> Photos:

@@ -34,9 +34,7 @@ def azimuth_bin(azimuth: ArrayLike, bins: int) -> np.ndarray:
 def score_views(classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     """JSON-ready scores of predicted angles (N, 3). Those outside `pooled` are means over classes."""
     if not len(classes) or not np.shape(truth) == np.shape(predicted) == (len(classes), 3):
-        raise ValueError(
-            f"cannot score {len(classes)} objects with angles {np.shape(truth)} and {np.shape(predicted)}"
-        )
+        raise ValueError(f"cannot score {len(classes)} objects with angles {np.shape(truth)} and {np.shape(predicted)}")
     errors = rotation_error_deg(truth, predicted)
     same_bin = azimuth_bin(truth[:, 0], 24) == azimuth_bin(predicted[:, 0], 24)
     names = np.asarray(classes)

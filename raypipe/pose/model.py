@@ -24,9 +24,7 @@ HIDDEN_FEATURES = 512
 class ViewpointModel(nn.Module):
     """uint8 images (N, H, W, 3) and class numbers (N,) to logits (N, 3, 360) for azimuth, elevation, tilt."""
 
-    def __init__(
-        self, backbone: BackboneSettings, head: HeadSettings, classes: int, *, initialise: bool
-    ) -> None:
+    def __init__(self, backbone: BackboneSettings, head: HeadSettings, classes: int, *, initialise: bool) -> None:
         super().__init__()
         self.backbone: Any = build_backbone(backbone, initialise=initialise)
         self.normalise = Normalise(self.backbone)
@@ -35,9 +33,7 @@ class ViewpointModel(nn.Module):
         try:
             with torch.no_grad():
                 self.eval()
-                shape = self._features(
-                    torch.zeros((1, backbone.size, backbone.size, 3), dtype=torch.uint8)
-                ).shape
+                shape = self._features(torch.zeros((1, backbone.size, backbone.size, 3), dtype=torch.uint8)).shape
         except (RuntimeError, AssertionError) as error:
             raise InputError(
                 f"{backbone.name} cannot take {backbone.size} px images ({error}). Change backbone.size."

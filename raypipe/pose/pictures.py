@@ -29,9 +29,7 @@ def draw_renders(scene: Scene, file: Path) -> None:
     rng = np.random.default_rng(scene.settings.seed)
     within = [rng.choice(per_class.shape[1], p=per_class[c] / per_class[c].sum()) for c in classes]
     with closing(scene.renderer(SHEET_PX)) as renderer:
-        images = renderer.render(
-            scene.planner().plan(Stream.TRAINING, 0, classes * per_class.shape[1] + within)
-        ).images
+        images = renderer.render(scene.planner().plan(Stream.TRAINING, 0, classes * per_class.shape[1] + within)).images
     sheet = images.reshape(rows, columns, SHEET_PX, SHEET_PX, 3).swapaxes(1, 2)
     Image.fromarray(sheet.reshape(rows * SHEET_PX, -1, 3)).save(file)
 
@@ -50,9 +48,7 @@ def draw_difficulty(scene: Scene, difficulty: np.ndarray, file: Path) -> None:
     half = 180 / grid.azimuths
     for panel, index in zip(panels, shown, strict=False):
         extent = (-half, 360 - half, *grid.elevation_deg)
-        image = panel.imshow(
-            maps[index].T, "magma", origin="lower", extent=extent, aspect="auto", vmin=0, vmax=1
-        )
+        image = panel.imshow(maps[index].T, "magma", origin="lower", extent=extent, aspect="auto", vmin=0, vmax=1)
         panel.set_title(names[index], parse_math=False)
         panel.set_xticks([0, 90, 180, 270])
     for panel in panels[len(shown) :]:
@@ -74,9 +70,7 @@ def draw_axes(photo: Image.Image, box: np.ndarray, angles_deg: np.ndarray) -> Im
     for name, (axis, colour) in sorted(AXES.items(), key=lambda item: turned[2] @ item[1][0]):  # far to near
         tip = project([axis], turned, 5, 5 * length, centre)[0].tolist()
         pen.line([*centre, *tip], fill=colour, width=width)
-        pen.text(
-            tip, name, "white", anchor="mm", font_size=max(12, 4 * width), stroke_width=2, stroke_fill=colour
-        )
+        pen.text(tip, name, "white", anchor="mm", font_size=max(12, 4 * width), stroke_width=2, stroke_fill=colour)
     return picture
 
 

@@ -17,15 +17,15 @@ class Randomisation(Settings):
     """What varies from view to view. The defaults keep a mesh's own shape and colours."""
 
     distance: tuple[float, float] = (1.2, 6.0)  # in diagonals, drawn evenly in 1 / distance
-    tilt_deg: float = Field(4.0, ge=0, le=180)  # mean absolute tilt, with long tails
-    jitter: float = Field(0.02, ge=0, le=0.2)  # mean absolute shift of each edge of the crop
+    tilt_deg: float = Field(default=4.0, ge=0, le=180)  # mean absolute tilt, with long tails
+    jitter: float = Field(default=0.02, ge=0, le=0.2)  # mean absolute shift of each edge of the crop
     cut: bool = False  # whether an edge may also move inward, cutting the object
     crop: Literal["stretch", "square"] = "stretch"
-    stretch: float = Field(0.0, ge=0, le=1)  # each axis is scaled by up to exp(+-stretch)
+    stretch: float = Field(default=0.0, ge=0, le=1)  # each axis is scaled by up to exp(+-stretch)
     repaint: Share = 0.0  # views in which a mesh with its own colours is painted like a plain one
     patterns: Share = 0.3  # painted parts that take a photo as their texture
-    window_meshes: int = Field(1024, ge=1)  # meshes in use at a time, where there are more
-    window_samples: int = Field(65536, ge=1)  # samples before the next meshes take over
+    window_meshes: int = Field(default=1024, ge=1)  # meshes in use at a time, where there are more
+    window_samples: int = Field(default=65536, ge=1)  # samples before the next meshes take over
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:

@@ -23,9 +23,7 @@ BATCH = 64
 
 
 class Predictor:
-    def __init__(
-        self, model: ViewpointModel, classes: Sequence[str], size: int, precision: str = "auto"
-    ) -> None:
+    def __init__(self, model: ViewpointModel, classes: Sequence[str], size: int, precision: str = "auto") -> None:
         self.classes = tuple(classes)
         self._model, self._size, self._precision = model, size, precision
 
@@ -43,10 +41,8 @@ class Predictor:
         try:
             model.load_state_dict(read_tensors(run.model_file))
         except RuntimeError as error:
-            raise InputError(
-                f"{run.model_file} is not the model that {run.config_file} describes."
-            ) from error
-        model.to("cuda" if torch.cuda.is_available() else "cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
+            raise InputError(f"{run.model_file} is not the model that {run.config_file} describes.") from error
+        model.to("cuda" if torch.cuda.is_available() else "cpu").to(memory_format=torch.channels_last)
         return cls(model, stored["classes"], settings.backbone.size)
 
     def predict(self, images: Sequence[Path], boxes: np.ndarray, classes: Sequence[str]) -> np.ndarray:
@@ -59,17 +55,13 @@ class Predictor:
         angles = np.empty((len(images), 3))
         for start in range(0, len(images), BATCH):
             part = slice(start, start + BATCH)
-            angles[part] = self.predict_crops(
-                read_crops(images[part], boxes[part], self._size), indices[part]
-            )
+            angles[part] = self.predict_crops(read_crops(images[part], boxes[part], self._size), indices[part])
         return angles
 
     def predict_crops(self, crops: np.ndarray, classes: np.ndarray) -> np.ndarray:
         device = next(self._model.parameters()).device
         with evaluating(self._model, self._precision):
-            batches = zip(
-                torch.from_numpy(crops).split(BATCH), torch.from_numpy(classes).split(BATCH), strict=True
-            )
+            batches = zip(torch.from_numpy(crops).split(BATCH), torch.from_numpy(classes).split(BATCH), strict=True)
             angles = [self._model.predict(images.to(device), ids.to(device)) for images, ids in batches]
         return torch.cat(angles).double().cpu().numpy()
 

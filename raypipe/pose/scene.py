@@ -33,9 +33,7 @@ class Scene:
         backgrounds = Backgrounds.open(settings.backgrounds)
         observed = read_view_prior(settings.view_prior) if settings.view_prior else ((), np.empty((0, 2)))
         if settings.meshes:
-            meshes = MeshLibrary.open(
-                settings.meshes, up=settings.up, front=settings.front, progress=_progress()
-            )
+            meshes = MeshLibrary.open(settings.meshes, up=settings.up, front=settings.front, progress=_progress())
         elif settings.up or settings.front:
             raise InputError("--up and --front describe mesh files. Name your meshes, or leave them out.")
         else:
@@ -69,9 +67,7 @@ class Scene:
         )
 
 
-def _prior(
-    settings: SceneSettings, classes: Sequence[str], names: Sequence[str], views: np.ndarray
-) -> np.ndarray:
+def _prior(settings: SceneSettings, classes: Sequence[str], names: Sequence[str], views: np.ndarray) -> np.ndarray:
     indices = class_indices(names, classes)
     missing = [name for index, name in enumerate(classes) if index not in indices]
     if settings.view_prior and len(missing) == len(classes):

@@ -19,9 +19,9 @@ Paths = Annotated[tuple[AbsolutePath, ...], BeforeValidator(lambda x: [x] if isi
 class SceneSettings(Settings):
     """Everything that decides a rendered view, but for its size."""
 
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     meshes: Paths = ()  # by default the built-in shapes
-    shapes_per_class: int = Field(16, ge=1, le=1000)
+    shapes_per_class: int = Field(default=16, ge=1, le=1000)
     up: str | None = None
     front: str | None = None
     backgrounds: AbsolutePath | None = None
@@ -33,9 +33,9 @@ class SceneSettings(Settings):
 
 
 class HeadSettings(Settings):
-    grid: int = Field(1, ge=1, le=16)  # the head sees features pooled to this many cells a side
-    harmonics: int | None = Field(None, ge=1, le=179)  # None leaves every bin free
-    smoothing_deg: float = Field(0, ge=0, le=90)  # of the bins, before the best is taken
+    grid: int = Field(default=1, ge=1, le=16)  # the head sees features pooled to this many cells a side
+    harmonics: int | None = Field(default=None, ge=1, le=179)  # None leaves every bin free
+    smoothing_deg: float = Field(default=0, ge=0, le=90)  # of the bins, before the best is taken
 
 
 class PoseSettings(SceneSettings):

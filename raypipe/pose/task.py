@@ -41,17 +41,13 @@ class PoseTask:
     def start(self, sampler: State | None) -> None:
         steering = Sampler(self._scene.prior, self._settings.sampler, self._settings.seed, sampler)
         self._state = steering.state()
-        self._supply = self._open_supply(
-            partial(ViewGenerator, self._scene, self._size, self._inputs.real), steering
-        )
+        self._supply = self._open_supply(partial(ViewGenerator, self._scene, self._size, self._inputs.real), steering)
 
     def sampler_state(self) -> State:
         return self._state
 
     def build_model(self, *, initialise: bool) -> ViewpointModel:
-        return ViewpointModel(
-            self._settings.backbone, self._settings.head, len(self._classes), initialise=initialise
-        )
+        return ViewpointModel(self._settings.backbone, self._settings.head, len(self._classes), initialise=initialise)
 
     def request(self, start: int, count: int) -> Pending:
         return self._supply.steered(start, count)

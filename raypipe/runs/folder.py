@@ -59,14 +59,10 @@ class RunFolder:
             return None
         config = read_yaml(self.config_file) if self.config_file.is_file() else {}
         if "raypipe_format" not in config:
-            raise InputError(
-                f"{self.path} holds files that are not a raypipe run. Name a new or empty folder."
-            )
+            raise InputError(f"{self.path} holds files that are not a raypipe run. Name a new or empty folder.")
         version = config.pop("raypipe_format")
         if version != FORMAT:
-            raise InputError(
-                f"{self.path} has format {version}, and this raypipe reads {FORMAT}. Upgrade raypipe."
-            )
+            raise InputError(f"{self.path} has format {version}, and this raypipe reads {FORMAT}. Upgrade raypipe.")
         return config
 
     def store(self, config: Overlay) -> None:
@@ -89,8 +85,6 @@ class RunFolder:
         try:
             lock = filelock.FileLock(self.path / LOCK).acquire(blocking=False)
         except filelock.Timeout as error:
-            raise InputError(
-                f"Another command is using {self.path}. Wait for it, or name another folder."
-            ) from error
+            raise InputError(f"Another command is using {self.path}. Wait for it, or name another folder.") from error
         with lock:
             yield

@@ -27,9 +27,7 @@ class Recipes:
     task: str
     presets: Mapping[str, Overlay]
 
-    def resolve(
-        self, kind: type[S], request: Request, choose_preset: Callable[[], str]
-    ) -> tuple[RunFolder, str, S]:
+    def resolve(self, kind: type[S], request: Request, choose_preset: Callable[[], str]) -> tuple[RunFolder, str, S]:
         """The folder, preset and settings. A run that exists keeps its own, and refuses different ones."""
         if request.preset is not None and request.preset not in self.presets:
             raise InputError(f"There is no preset {request.preset!r}. Choose from {', '.join(self.presets)}.")
@@ -65,8 +63,4 @@ class Recipes:
 
 
 def _fixed(settings: S) -> Overlay:
-    return {
-        key: value
-        for key, value in flatten(settings.model_dump(mode="json"))
-        if not key.startswith(MAY_CHANGE)
-    }
+    return {key: value for key, value in flatten(settings.model_dump(mode="json")) if not key.startswith(MAY_CHANGE)}

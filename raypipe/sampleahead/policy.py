@@ -8,8 +8,8 @@ from raypipe.settings import Settings, Share
 
 class SamplerSettings(Settings):
     alpha: Share = 0.9  # 1 keeps the prior
-    beta: float = Field(1.0, ge=0, le=100)  # 0 keeps the prior
-    probes: int = Field(2, ge=1)  # per bucket
+    beta: float = Field(default=1.0, ge=0, le=100)  # 0 keeps the prior
+    probes: int = Field(default=2, ge=1)  # per bucket
 
 
 def probe_set(bucket_count: int, probes: int) -> np.ndarray:

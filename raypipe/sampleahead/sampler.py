@@ -15,9 +15,7 @@ class Sampler:
     drawn ahead of the trainer, and a sample's bucket does not depend on when it was asked for.
     """
 
-    def __init__(
-        self, prior: np.ndarray, settings: SamplerSettings, seed: int, state: State | None = None
-    ) -> None:
+    def __init__(self, prior: np.ndarray, settings: SamplerSettings, seed: int, state: State | None = None) -> None:
         self._prior, self._settings, self._seed = prior, settings, seed
         self._state = state or {
             "starts": np.zeros(1, np.int64),

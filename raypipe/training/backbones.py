@@ -1,6 +1,8 @@
 """Feature extractors by name: any timm model, and AlexNet."""
 
 import difflib
+import logging
+from functools import partial
 from typing import Any
 
 import safetensors.torch
@@ -13,6 +15,8 @@ from raypipe.training.settings import BackboneSettings
 from renderers.errors import InputError
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it warns of the classifier that we remove
 
 
 def build_backbone(settings: BackboneSettings, *, initialise: bool) -> Any:
@@ -54,9 +58,17 @@ def _from_timm(settings: BackboneSettings, pretrained: bool) -> nn.Module:
     options: dict[str, Any] = {}
     if timm.models.get_pretrained_cfg(settings.name).fixed_input_size:
         options["img_size"] = settings.size
-    if pretrained and settings.weights:
-        options["pretrained_cfg_overlay"] = {"file": str(settings.weights), "custom_load": False}
-    return timm.create_model(settings.name, pretrained=pretrained, num_classes=0, **options)
+    create = partial(timm.create_model, settings.name, num_classes=0, **options)
+    if not (pretrained and settings.weights):
+        return create(pretrained=pretrained)
+    # With the classifier removed, timm lets missing weights pass. They are the ones still at their random start.
+    with torch.random.fork_rng(devices=[]):
+        fresh = create().state_dict()
+    model = create(pretrained=True, pretrained_cfg_overlay={"file": str(settings.weights), "custom_load": False})
+    for name, parameter in model.named_parameters():
+        if parameter.ndim > 1 and parameter.any() and torch.equal(parameter, fresh[name]):
+            raise ValueError(f"it lacks {name}")
+    return model
 
 
 def _alexnet(settings: BackboneSettings, pretrained: bool) -> nn.Module:

@@ -42,9 +42,8 @@ def read_latest(run: RunFolder) -> Checkpoint | None:
         return None
     try:
         state = json.loads((folders[-1] / "state.json").read_text())
-        return Checkpoint(
-            **state, **{part: read_tensors(folders[-1] / f"{part}.safetensors") for part in PARTS}
-        )
+        parts = (read_tensors(folders[-1] / f"{part}.safetensors") for part in PARTS)
+        return Checkpoint(state["step"], state["best_score"], *parts)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{folders[-1]}: this checkpoint is damaged. Delete it to resume from the one before.\n{error}"

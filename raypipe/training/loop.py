@@ -73,26 +73,26 @@ class Trainer:
 
         saved = read_latest(run)
         self._done, self._best = (saved.step, saved.best_score) if saved else (0, None)
-        self._log.add(
-            "start", samples=self._done * settings.batch, workers=group.size, device=group.device.type
-        )
+        self._log.add("start", samples=self._done * settings.batch, workers=group.size, device=group.device.type)
         task.start({name: tensor.numpy() for name, tensor in saved.sampler.items()} if saved else None)
         torch.manual_seed(seed)
-        self._model: Any = task.build_model(initialise=saved is None)
-        self._model.to(group.device, memory_format=torch.channels_last).train()
+        self._model = task.build_model(initialise=saved is None)
+        self._model.to(group.device).to(memory_format=torch.channels_last).train()
         self._optimiser = Optimiser(self._model, settings)
         if saved:
             self._model.load_state_dict(saved.model)
             self._optimiser.restore(saved.optimiser)
         group.follow_first(self._model.state_dict().values())
         if group.device.type == "cuda" and placement.compile:
-            compile_blocks(self._model.backbone)
+            compile_blocks(self._model.get_submodule("backbone"))
 
     def fit(self) -> dict[str, Any]:
         """Returns what the task's `finish` does."""
-        with closing(Prefetcher(self._group.device)) as prefetch:
-            self._train(prefetch)
-        self._writer.wait()
+        try:
+            with closing(Prefetcher(self._group.device)) as prefetch:
+                self._train(prefetch)
+        finally:
+            self._writer.wait()
         self._group.wait_for_all()
         self._model.load_state_dict(read_tensors(self._run.model_file))
         with evaluating(self._model, self._placement.precision):
@@ -120,14 +120,11 @@ class Trainer:
             else:
                 meter.waited(time.monotonic() - waiting_since)
             # Dropout then repeats itself after a resume.
-            torch.manual_seed(
-                np.random.SeedSequence([self._seed, self._done, self._group.rank]).generate_state(1)[0]
-            )
+            torch.manual_seed(np.random.SeedSequence([self._seed, self._done, self._group.rank]).generate_state(1)[0])
             mean_loss = step(shard)
             self._optimiser.apply(self._done)
             loss = mean_loss.item()
             if not math.isfinite(loss):
-                self._writer.wait()
                 raise InputError(
                     f"The loss became {loss} at step {self._done + 1:,}; earlier checkpoints are intact. "
                     "Start a new run with a lower training.rate."
@@ -149,9 +146,7 @@ class Trainer:
         began, batch = time.monotonic(), self._settings.batch
         self._group.follow_first(self._model.buffers())  # so that all workers judge the same model
         with evaluating(self._model, self._placement.precision):
-            review = self._task.review(
-                self._model, prefetch, self._done * batch, (self._done + AHEAD) * batch
-            )
+            review = self._task.review(self._model, prefetch, self._done * batch, (self._done + AHEAD) * batch)
         improved = review.score is None or self._best is None or review.score >= self._best
         if improved:
             self._best = review.score
@@ -169,7 +164,5 @@ class Trainer:
     def _save(self, *, publish: bool) -> None:
         if self._group.rank == 0:
             sampler = {name: torch.tensor(array) for name, array in self._task.sampler_state().items()}
-            checkpoint = Checkpoint(
-                self._done, self._best, self._model.state_dict(), self._optimiser.state(), sampler
-            )
+            checkpoint = Checkpoint(self._done, self._best, self._model.state_dict(), self._optimiser.state(), sampler)
             self._writer.save(checkpoint, publish=publish)

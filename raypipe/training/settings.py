@@ -9,23 +9,23 @@ from raypipe.settings import AbsolutePath, Settings, Share
 
 class BackboneSettings(Settings):
     name: str = "resnet18"  # any timm model, or alexnet
-    size: int = Field(128, ge=16, le=1024)
+    size: int = Field(default=128, ge=16, le=1024)
     pretrained: bool = True  # start from the published weights
     weights: AbsolutePath | None = None  # or from this .safetensors file
     freeze: tuple[str, ...] = ()  # modules, by name, that are not trained
 
 
 class TrainingSettings(Settings):
-    samples: int = Field(100_000, ge=1)  # rounded up to whole batches
-    batch: int = Field(128, ge=1)  # over all workers
-    rounds: int = Field(10, ge=1)  # each ends with an evaluation and a checkpoint
+    samples: int = Field(default=100_000, ge=1)  # rounded up to whole batches
+    batch: int = Field(default=128, ge=1)  # over all workers
+    rounds: int = Field(default=10, ge=1)  # each ends with an evaluation and a checkpoint
     optimiser: Literal["adamw", "sgd"] = "adamw"
-    rate: float = Field(3e-4, gt=0)
-    head_rate_factor: float = Field(1.0, gt=0)
-    weight_decay: float = Field(0.05, ge=0)
+    rate: float = Field(default=3e-4, gt=0)
+    head_rate_factor: float = Field(default=1.0, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
     warm_up: Share = 0.05
     schedule: Literal["cosine", "steps"] = "cosine"
-    cuts: int = Field(3, ge=0)  # evenly spaced tenfold cuts, for the schedule `steps`
+    cuts: int = Field(default=3, ge=0)  # evenly spaced tenfold cuts, for the schedule `steps`
 
     @property
     def steps(self) -> int:
@@ -36,9 +36,9 @@ class Placement(Settings):
     """Where and how the work runs. These alone may change when a run resumes."""
 
     device: Literal["cpu", "cuda"] = "cpu"
-    workers: int | None = Field(None, ge=1)  # by default one per GPU, or one on CPUs
-    renderers: int | None = Field(None, ge=1)  # a pool of this many CPU render actors per worker
-    micro_batch: int | None = Field(None, ge=1)  # by default as much of a worker's shard as fits
+    workers: int | None = Field(default=None, ge=1)  # by default one per GPU, or one on CPUs
+    renderers: int | None = Field(default=None, ge=1)  # a pool of this many CPU render actors per worker
+    micro_batch: int | None = Field(default=None, ge=1)  # by default as much of a worker's shard as fits
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: bool = True  # on GPUs
-    checkpoint_minutes: float = Field(10, gt=0)  # within a round
+    checkpoint_minutes: float = Field(default=10, gt=0)  # within a round

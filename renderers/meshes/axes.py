@@ -18,9 +18,7 @@ Axes = dict[str, str]  # "up", "front", both or neither
 
 def checked_axes(given: dict[str, Any], where: str) -> Axes:
     """The axes that are set, each spelt as in `AXES`."""
-    axes = {
-        key: str(value).strip().lower().rjust(2, "+") for key, value in given.items() if value is not None
-    }
+    axes = {key: str(value).strip().lower().rjust(2, "+") for key, value in given.items() if value is not None}
     for key, axis in axes.items():
         if axis not in AXES:
             raise InputError(f"{where}{key} is {given[key]!r}, not an axis. Use one of {', '.join(AXES)}.")

@@ -26,9 +26,7 @@ class MeshSource:
     named_by_file: bool = False  # the class is only the file's name, as in a flat folder
 
 
-def find_meshes(
-    paths: Sequence[Path], *, up: str | None = None, front: str | None = None
-) -> list[MeshSource]:
+def find_meshes(paths: Sequence[Path], *, up: str | None = None, front: str | None = None) -> list[MeshSource]:
     """Each mesh once, in the order of `paths` and then by name. `up` and `front` override all else."""
     if not paths:
         raise InputError("no meshes were named. Give a mesh file or a folder of meshes.")
@@ -75,9 +73,7 @@ def _files(top: Path) -> Iterator[tuple[str, str, str | None]]:
     if not files and [entry.name for entry in folders] == ["CAD"] and _holds_only_folders(folders[0]):
         yield from _files(top / "CAD")
         return
-    under = {
-        e.path: list(layouts.walk(e.path, layouts.resolved(e, real), frozenset({real}))) for e in folders
-    }
+    under = {e.path: list(layouts.walk(e.path, layouts.resolved(e, real), frozenset({real}))) for e in folders}
     if not files and not any(under.values()):
         raise InputError(f"{top}: holds no meshes. Add files that end in {FORMATS}, or unpack its archives.")
 

@@ -84,9 +84,7 @@ class _Worker:
         except (EOFError, BrokenPipeError):
             status = self.stop()
             if status >= 0:
-                raise RuntimeError(
-                    f"a worker failed on {cache.name_of(source)}; see its error above"
-                ) from None
+                raise RuntimeError(f"a worker failed on {cache.name_of(source)}; see its error above") from None
             return Record(failure=f"its reader was stopped by signal {-status}, perhaps for lack of memory")
         if isinstance(answer, InputError):
             raise answer

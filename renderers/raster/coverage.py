@@ -1,13 +1,15 @@
 """Which samples a triangle covers, and how near it is at each. Shared by the CPU and CUDA kernels.
 
-Each sample keeps the largest key written to it: inverse depth in the high half, face in the low, 0 if empty.
+Each sample keeps the largest key written to it: inverse depth in the high half, face + 1 in the low, and 0
+if empty. Sample rows are stored in bands, column by column, so that a pixel's samples are neighbours and
+one vector holds a column of a band.
 """
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy import float32, int64, uint32
+from numpy import float32, int32, int64, uint32
 
 from renderers import framing
 from renderers.meshes.packed import FACES, VERTICES
@@ -20,6 +22,16 @@ Triangle = tuple[Any, ...]
 NEAR = float32(framing.NEAR)
 ZERO, ONE, TINY = float32(0), float32(1), float32(1e-12)
 STEEPEST = float32(DEPTH_STEPS)
+BAND = 8
+
+
+def key_count(size: int, samples: int) -> int:
+    return -(-size * samples // BAND) * BAND * size
+
+
+@shared
+def key_at(row: Any, x: Any, size: Any) -> Any:
+    return (row & -BAND) * size + x * BAND + (row & BAND - 1)
 
 
 @shared
@@ -104,7 +116,7 @@ def _ordered(a: Point, b: Point) -> tuple[Point, Point]:
 @shared
 def first_sample(position: Any, count: Any) -> Any:
     """The first whole number at or after `position`, kept within 0 to `count`."""
-    return int64(math.ceil(min(max(position, ZERO), float32(count))))
+    return int32(math.ceil(min(max(position, ZERO), float32(count))))
 
 
 @shared
@@ -133,13 +145,29 @@ def set_up(a: Point, b: Point, c: Point) -> Triangle:
 
 
 @shared
-def span(triangle: Triangle, row: Any, sample_x: Any, size: Any, face: Any) -> tuple[Any, Any, Any, Any]:
-    """The samples `start` to `stop` that a triangle covers on a row, the first one's key, and its step."""
+def span(triangle: Triangle, row: Any, sample_x: Any, size: Any) -> tuple[Any, Any, Any]:
+    """The samples `start` to `stop` that a triangle covers on a row, and the first one's depth."""
     x0, y0, z0, x1, y1, long, upper, lower, depth_down, depth_across = triangle
     y = float32(row)
     on_long = x0 + (y - y0) * long - sample_x
-    above = y < y1
-    on_short = (x0 if above else x1) + (y - (y0 if above else y1)) * (upper if above else lower) - sample_x
+    on_upper, on_lower = x0 + (y - y0) * upper - sample_x, x1 + (y - y1) * lower - sample_x
+    on_short = on_upper if y < y1 else on_lower
     start, stop = first_sample(min(on_long, on_short), size), first_sample(max(on_long, on_short), size)
-    depth = z0 + (y - y0) * depth_down + (float32(start) - on_long) * depth_across
-    return start, stop, (int64(depth) << 32) + face, int64(depth_across) << 32
+    return start, stop, z0 + (y - y0) * depth_down + (float32(start) - on_long) * depth_across
+
+
+@shared
+def depth_step(triangle: Triangle) -> Any:
+    """What each sample along a span adds to the depth."""
+    return int64(triangle[-1])
+
+
+@shared
+def key_of(depth: Any, face: Any) -> Any:
+    return (int64(depth) << 32) + face + 1
+
+
+@shared
+def face_of(key: Any) -> Any:
+    """-1 for an empty sample."""
+    return int64(key & 0xFFFFFFFF) - 1

@@ -8,11 +8,11 @@ from numba import cuda
 from renderers.backgrounds import Backgrounds
 from renderers.errors import InputError
 from renderers.meshes.packed import FACES, PackedMesh
-from renderers.raster import coverage, shading
+from renderers.raster import coverage, filtering, shading
 from renderers.raster.jit import keyed_on_sources
 from renderers.raster.shading import PLANE_COLUMNS, TAG_COLUMNS
-from renderers.raster.shots import prepare_shots
-from renderers.views import Frames, Meshes, Samples
+from renderers.raster.shots import SAMPLE_X, prepare_shots
+from renderers.views import MESHES_AT_ONCE, Frames, Meshes, Samples
 
 BLOCK = 128
 THREADS_PER_VIEW = 1 << 16  # a mesh with fewer faces spreads each face's rows over several threads
@@ -24,14 +24,14 @@ kernel = cuda.jit(cache=True, fastmath=True)
 
 @kernel
 @keyed_on_sources
-def _cover(shots: Any, blocks: Any, words: Any, floats: Any, keys: Any) -> None:
+def _cover(shots: Any, blocks: Any, words: Any, floats: Any, keys: Any, sample_x: Any, size: int) -> None:
     """A row of `blocks` is a view, the block's number within it, and log2 of the threads per face."""
     view, block, log_lanes = (
         blocks[cuda.blockIdx.x, 0],
         blocks[cuda.blockIdx.x, 1],
         blocks[cuda.blockIdx.x, 2],
     )
-    shot = shots[view]
+    shot, samples = shots[view], len(sample_x)
     thread = np.int64(block) * BLOCK + cuda.threadIdx.x
     face, lanes = thread >> log_lanes, 1 << log_lanes
     if face >= words[shot["base"] + FACES + 1]:
@@ -41,33 +41,36 @@ def _cover(shots: Any, blocks: Any, words: Any, floats: Any, keys: Any) -> None:
         seen, a, b, c = coverage.visible_piece(shot, p, q, r, piece)
         if not seen:
             return
-        top, bottom = coverage.rows_of(a, b, c, keys.shape[1])
+        top, bottom = coverage.rows_of(a, b, c, size * samples)
         triangle = coverage.set_up(a, b, c)
         for row in range(top + (thread & (lanes - 1)), bottom, lanes):
-            start, stop, key, step = coverage.span(
-                triangle, row, shot["sample_x"][row & 3], keys.shape[2], face
-            )
+            start, stop, depth = coverage.span(triangle, row, sample_x[row & (samples - 1)], size)
             for x in range(start, stop):
-                cuda.atomic.max(keys, (view, row, x), key + (x - start) * step)
+                key = coverage.key_of(np.int64(depth) + (x - start) * coverage.depth_step(triangle), face)
+                cuda.atomic.max(keys, (view, coverage.key_at(row, x, size)), key)
 
 
 @kernel
 @keyed_on_sources
-def _colour(shots: Any, words: Any, floats: Any, pictures: Any, keys: Any, images: Any, covered: Any) -> None:
+def _colour(
+    shots: Any, words: Any, floats: Any, pictures: Any, keys: Any, sample_x: Any, images: Any, covered: Any
+) -> None:
     """Shade one pixel, and leave its keys cleared for the next launch."""
-    view, size = cuda.blockIdx.y, keys.shape[2]
+    view, size = cuda.blockIdx.y, images.shape[1]
     y, x = divmod(cuda.blockIdx.x * BLOCK + cuda.threadIdx.x, size)
     if y >= size:
         return
-    shot, samples = shots[view], keys.shape[1] // size
+    shot = shots[view]
     table = cuda.local.array((1, PLANE_COLUMNS), np.float32), cuda.local.array((1, TAG_COLUMNS), np.int64)
     table[1][0, shading.FACE] = -1
-    scene = shot, words, floats, pictures, shot["base"]
-    images[view, y, x, 0], images[view, y, x, 1], images[view, y, x, 2], covered[view, y, x] = (
-        shading.resolve(scene, table, keys[view], x, y, samples)
-    )
-    for row in range(y * samples, (y + 1) * samples):
-        keys[view, row, x] = 0
+    log_side = np.int64(shot["backdrop_log_side"])
+    across, down = filtering.in_backdrop(shot, 0, x), filtering.in_backdrop(shot, 1, y)
+    behind = filtering.bilinear(pictures, shot["backdrop"], log_side, log_side, across, down)
+    scene, at = (shot, words, floats, pictures, shot["base"]), coverage.key_at(y * len(sample_x), x, size)
+    pixel = shading.resolve(scene, table, keys[view], at, x, y, sample_x, behind)
+    images[view, y, x, 0], images[view, y, x, 1], images[view, y, x, 2], covered[view, y, x] = pixel
+    for sample in range(len(sample_x)):
+        keys[view, at + sample] = 0
 
 
 class ResidentMeshes:
@@ -84,9 +87,7 @@ class ResidentMeshes:
 
     def bases(self, meshes: dict[int, PackedMesh]) -> dict[int, int]:
         """Where each mesh starts in `words`, after uploading those that are not there."""
-        needed = self._used + sum(
-            len(mesh.words) for index, mesh in meshes.items() if index not in self._bases
-        )
+        needed = self._used + sum(len(mesh.words) for index, mesh in meshes.items() if index not in self._bases)
         if needed > len(self.words):
             self._bases, self._used = {}, 0
             batch = sum(len(mesh.words) for mesh in meshes.values())
@@ -102,9 +103,7 @@ class ResidentMeshes:
 
 
 class CudaRasteriser:
-    def __init__(
-        self, meshes: Meshes, backgrounds: Backgrounds, size: int, samples: Samples, gpu: int
-    ) -> None:
+    def __init__(self, meshes: Meshes, backgrounds: Backgrounds, size: int, samples: Samples, gpu: int) -> None:
         if not cuda.is_available():
             raise InputError(
                 "Numba finds no usable GPU. Check the driver and install raypipe's cuda extra "
@@ -114,14 +113,14 @@ class CudaRasteriser:
         with self._gpu:
             self._resident = ResidentMeshes()
             self._pictures = cuda.to_device(backgrounds.texels)
-            self._keys = cuda.device_array((0, size * samples, size), np.int64)
+            self._keys = cuda.device_array((0, coverage.key_count(size, samples)), np.int64)
 
     def render(self, views: np.ndarray) -> Frames:
         size = self._size
-        per_launch = int(np.clip(LAUNCH_KEYS // (size * size * self._samples), 1, min(len(views), 4096)))
+        per_launch = max(1, min(LAUNCH_KEYS // self._keys.shape[1], len(views), MESHES_AT_ONCE))
         with self._gpu:
             if len(self._keys) < per_launch:
-                self._keys = cuda.to_device(np.zeros((per_launch, *self._keys.shape[1:]), np.int64))
+                self._keys = cuda.to_device(np.zeros((per_launch, self._keys.shape[1]), np.int64))
             images = cuda.device_array((len(views), size, size, 3), np.uint8)
             covered = cuda.device_array((len(views), size, size), np.uint8)
             for start in range(0, len(views), per_launch):
@@ -139,16 +138,17 @@ class CudaRasteriser:
 
         faces = np.array([meshes[index].words[FACES + 1] for index in indices], np.int64)
         most_lanes = np.log2(self._size * self._samples)
-        log_lanes = np.clip(np.log2(THREADS_PER_VIEW / faces), 2, max(most_lanes, 2)).astype(np.int64)
+        log_lanes = np.clip(np.log2(THREADS_PER_VIEW / faces), 3, max(most_lanes, 3)).astype(np.int64)
         counts = -(-(faces << log_lanes) // BLOCK)
         view = np.repeat(np.arange(len(views)), counts)
         within = np.arange(len(view)) - (np.cumsum(counts) - counts)[view]
         blocks = cuda.to_device(np.column_stack([view, within, log_lanes[view]]).astype(np.int32))
 
         shots, words, floats = cuda.to_device(shots), self._resident.words, self._resident.floats
-        _cover[len(view), BLOCK](shots, blocks, words, floats, self._keys)
+        sample_x = SAMPLE_X[self._samples]
+        _cover[len(blocks), BLOCK](shots, blocks, words, floats, self._keys, sample_x, self._size)
         _colour[(-(-(self._size**2) // BLOCK), len(views)), BLOCK](
-            shots, words, floats, self._pictures, self._keys, images, covered
+            shots, words, floats, self._pictures, self._keys, sample_x, images, covered
         )
 
     def close(self) -> None:

@@ -23,6 +23,11 @@ def shared(function: F) -> F:
     return register_jitable(forceinline=True)(function)
 
 
+def shared_call(function: F) -> F:
+    """Like `shared`, for what is large and seldom run."""
+    return register_jitable(function)
+
+
 def keyed_on_sources(kernel: F) -> F:
     """Numba's disk cache notices edits to a kernel's own file only, so name the kernel after them all."""
     kernel.__qualname__ += f"_{SOURCES[:12]}"

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import float32, int64, uint32
+from numpy import float32, int64, uint8, uint32, uint64
 
 from renderers.backgrounds import LOG_SIDE
 from renderers.meshes.packed import (
@@ -27,8 +27,9 @@ from renderers.meshes.packed import (
     MATERIALS,
     TEXELS,
 )
-from renderers.raster.coverage import ONE, TINY, ZERO, Point, corners_of, project, row_of
-from renderers.raster.jit import shared
+from renderers.raster.coverage import ONE, TINY, ZERO, Point, corners_of, face_of, project, row_of
+from renderers.raster.filtering import SUBTEXELS, bilinear, channels, colour_of
+from renderers.raster.jit import shared, shared_call
 from renderers.views import LIGHTS, PALETTE
 
 # Columns of the table of planes. A plane is its value at the origin and its steps in x and y.
@@ -38,43 +39,7 @@ ORIGIN, WEIGHT, RED, GREEN, BLUE, U, V, SHINE, PLANE_COLUMNS = 0, 2, 5, 8, 11, 1
 FACE, TEXTURE, SHAPE, TAG_COLUMNS = 0, 1, 2, 3
 
 HALF, QUARTER, TWO = float32(0.5), float32(0.25), float32(2)
-FULL, PER_LEVEL, SUBTEXELS = float32(255), float32(1 / 255), float32(256)
-LANES = 0xFF00FF00FF  # red, blue and green, each with room for an 8-bit weight
-
-
-@shared
-def _spread(texel: Any) -> Any:
-    return (int64(texel) | int64(texel) << 24 & 0xFF00000000) & LANES
-
-
-@shared
-def _blend(one: Any, other: Any, weight: Any) -> Any:
-    return ((one << 8) + (other - one) * weight + 0x8000800080) >> 8 & LANES
-
-
-@shared
-def _bilinear(texels: np.ndarray, start: Any, log_width: Any, log_height: Any, x: Any, y: Any) -> Point:
-    """The colour, 0 to 255, at a position in 256ths of a texel from the first one's centre. It repeats."""
-    last_x, last_y = (1 << log_width) - 1, (1 << log_height) - 1
-    left, right = x >> 8 & last_x, (x >> 8) + 1 & last_x
-    top, bottom = start + ((y >> 8 & last_y) << log_width), start + (((y >> 8) + 1 & last_y) << log_width)
-    upper = _blend(_spread(texels[np.uint64(top + left)]), _spread(texels[np.uint64(top + right)]), x & 255)
-    lower = _blend(
-        _spread(texels[np.uint64(bottom + left)]), _spread(texels[np.uint64(bottom + right)]), x & 255
-    )
-    mixed = _blend(upper, lower, y & 255)
-    return float32(mixed & 255), float32(mixed >> 32), float32(mixed >> 16 & 255)
-
-
-@shared
-def backdrop(shot: Any, pictures: np.ndarray, x: Any, y: Any) -> Point:
-    window, log_side = shot["window"], int64(shot["backdrop_log_side"])
-    last = float32((1 << log_side) - 1)
-    across = min(max(window[0] + float32(x) * window[2], ZERO), last)
-    down = min(max(window[1] + float32(y) * window[3], ZERO), last)
-    return _bilinear(
-        pictures, shot["backdrop"], log_side, log_side, int64(across * SUBTEXELS), int64(down * SUBTEXELS)
-    )
+FULL, PER_LEVEL = float32(255), float32(1 / 255)
 
 
 @shared
@@ -155,7 +120,7 @@ def _box_uv(point: Point, normal: Point) -> tuple[Any, Any]:
     return HALF + (point[1] if x > max(y, z) else point[0]), HALF - (point[1] if z >= max(x, y) else point[2])
 
 
-@shared
+@shared_call
 def _prepare(scene: Any, table: Any, slot: Any, face: Any, x: Any, y: Any) -> None:
     """Fill a face's row. Planes are taken about (x, y), a point on the face, which keeps them accurate."""
     shot, words, floats, _, base = scene
@@ -232,9 +197,8 @@ def _texel(scene: Any, table: Any, slot: Any, x: Any, y: Any, inverse: Any, samp
         log_width, log_height = log_width - 1, log_height - 1
         footprint, u, v = footprint * QUARTER, u * HALF, v * HALF
     texels = pictures if shape >> 16 else words
-    return _bilinear(
-        texels, start, log_width, log_height, int64(u * SUBTEXELS) - 128, int64(v * SUBTEXELS) - 128
-    )
+    x, y = int64(u * SUBTEXELS) - 128, int64(v * SUBTEXELS) - 128
+    return colour_of(bilinear(texels, start, log_width, log_height, x, y))
 
 
 @shared
@@ -262,34 +226,43 @@ def shade(scene: Any, table: Any, face: Any, x: Any, y: Any, samples: Any) -> Po
 
 
 @shared
-def resolve(scene: Any, table: Any, keys: np.ndarray, x: Any, y: Any, samples: Any) -> tuple[Any, ...]:
-    """A pixel's red, green, blue and coverage. Each run of samples on one face is shaded once."""
-    shot = scene[0]
-    red, green, blue, covered = ZERO, ZERO, ZERO, 0
-    sample = 0
-    while sample < samples:
-        row = y * samples + sample
-        key = keys[row, x]
-        sample += 1
-        if key == 0:
-            continue
-        face, run, across = key & 0xFFFFFFFF, 1, shot["sample_x"][row & 3]
-        while sample < samples and keys[row + run, x] != 0 and keys[row + run, x] & 0xFFFFFFFF == face:
-            across += shot["sample_x"][row + run & 3]
-            sample, run = sample + 1, run + 1
-        count = float32(run)
-        colour = shade(
-            scene, table, face, float32(x) + across / count, float32(row) + (count - ONE) * HALF, samples
+def resolve(scene: Any, table: Any, keys: np.ndarray, at: Any, x: Any, y: Any, sample_x: Any, behind: Any) -> Any:
+    """Red, green, blue and coverage of the pixel whose samples start at `keys[at]`, over the lanes `behind`."""
+    samples = len(sample_x)
+    face, mixed = face_of(keys[uint64(at)]), False
+    for sample in range(1, samples):
+        mixed |= face_of(keys[uint64(at + sample)]) != face
+    if not mixed and face < 0:
+        red, green, blue = channels(behind)
+        return uint8(red), uint8(green), uint8(blue), uint8(0)
+    if not mixed:
+        middle = float32(y * samples) + float32(samples - 1) * HALF
+        colour = shade(scene, table, face, float32(x) + HALF, middle, samples)
+        return _level(colour[0]), _level(colour[1]), _level(colour[2]), uint8(255)
+
+    total, colour, last = (ZERO, ZERO, ZERO, ZERO), (ZERO, ZERO, ZERO), -2
+    for sample in range(samples):
+        face = face_of(keys[uint64(at + sample)])
+        if face < 0:
+            colour = colour_of(behind)
+        elif face != last:
+            colour = shade(scene, table, face, float32(x) + sample_x[sample], float32(y * samples + sample), samples)
+        total = (
+            total[0] + colour[0],
+            total[1] + colour[1],
+            total[2] + colour[2],
+            total[3] + (ZERO if face < 0 else FULL),
         )
-        red, green, blue = red + colour[0] * count, green + colour[1] * count, blue + colour[2] * count
-        covered += run
-    if covered < samples:
-        colour, count = backdrop(shot, scene[3], x, y), float32(samples - covered)
-        red, green, blue = red + colour[0] * count, green + colour[1] * count, blue + colour[2] * count
+        last = face
     share = ONE / float32(samples)
     return (
-        red * share + HALF,
-        green * share + HALF,
-        blue * share + HALF,
-        float32(covered) * share * FULL + HALF,
+        _level(total[0] * share),
+        _level(total[1] * share),
+        _level(total[2] * share),
+        _level(total[3] * share),
     )
+
+
+@shared
+def _level(value: Any) -> Any:
+    return uint8(value + HALF)

@@ -12,7 +12,9 @@ from renderers.views import LIGHTS, PALETTE, Samples
 DEPTH_STEPS = 2**30
 
 # A pixel's samples lie on evenly spaced rows, at these x: the standard multisampling patterns.
-SAMPLE_X = {1: (0.5,) * 4, 2: (0.25, 0.75) * 2, 4: (0.625, 0.125, 0.875, 0.375)}
+SAMPLE_X = {
+    len(pattern): tuple(map(np.float32, pattern)) for pattern in ([0.5], [0.75, 0.25], [0.625, 0.125, 0.875, 0.375])
+}
 
 SHOT = np.dtype(
     [
@@ -25,7 +27,6 @@ SHOT = np.dtype(
         ("window", "f4", 4),  # texel x, y at pixel 0, 0, and their steps per pixel
         ("projection", "f4", (3, 4)),  # to x * w, y * w, w; x in pixels, sample row r at y = r
         ("depth_scale", "f4"),  # over w, it gives a depth key that grows towards the camera
-        ("sample_x", "f4", 4),
         ("normal_scale", "f4", 3),
         ("ambient", "f4", 3),
         ("towards", "f4", (LIGHTS, 3)),
@@ -51,7 +52,6 @@ def prepare_shots(views: np.ndarray, meshes: Sequence[PackedMesh], size: int, sa
     shots["projection"] = projection
     shots["clipped"] = cameras.nearest < NEAR * 1.01
     shots["depth_scale"] = DEPTH_STEPS * np.maximum(cameras.nearest, NEAR)
-    shots["sample_x"] = SAMPLE_X[samples]
 
     halfway = views["light_direction"] + (0, 0, 1 + 1e-6)
     shots["normal_scale"] = 1 / views["stretch"]
@@ -60,8 +60,8 @@ def prepare_shots(views: np.ndarray, meshes: Sequence[PackedMesh], size: int, sa
     shots["halfway"] = halfway / np.linalg.norm(halfway, axis=2, keepdims=True) @ cameras.rotation
     shots["light"] = views["light_colour"]
     shots["alpha_squared"] = views["roughness"] ** 4
-    # The GGX highlight of a dielectric that reflects 4%, less the terms that matter only at grazing angles.
-    shots["gloss"] = 0.04 / 4 * views["light_colour"].mean(axis=2) * shots["alpha_squared"][:, None]
+    # The GGX highlight of a dielectric that reflects 4%, with its geometry term taken as 1.5.
+    shots["gloss"] = 0.06 / 4 * views["light_colour"].mean(axis=2) * shots["alpha_squared"][:, None]
 
     shots["painted"], shots["palette"] = views["painted"], views["palette"]
     shots["pattern"] = np.where(views["pattern"] < 0, -1, views["pattern"].astype(np.int64) * CHAIN_WORDS)

@@ -92,9 +92,7 @@ def _airliner(model: Model, rng: np.random.Generator, kind: str) -> None:
     else:
         shares = np.array([0.34] if rng.random() < 0.6 else [0.3, 0.58])[:, None]
         engines = (root + shares * (tip - root))[:, :3] + (0, -0.06, -0.032)
-    model.pair(
-        livery, repeat(lathe([(0.024, 0), (0.031, 0.02), (0.03, 0.07), (0.02, 0.12)], Y, 12), *engines.T)
-    )
+    model.pair(livery, repeat(lathe([(0.024, 0), (0.031, 0.02), (0.03, 0.07), (0.02, 0.12)], Y, 12), *engines.T))
     model.pair(BLACK, repeat(lathe([(0.024, 0), (0, 0.015)], Y, 12), *engines.T))
     model.pair(STEEL, repeat(lathe([(0.02, 0.12), (0, 0.155)], Y, 12), *engines.T))
 

@@ -74,9 +74,7 @@ def _deckhouse(
     model: Model, half_width: float, y: Span, z: Span, rake: float, windows: int, roof: Colour = WHITE
 ) -> None:
     height = z[1] - z[0]
-    levels = [
-        (z[0] + up * height, half_width * (1 - 0.1 * up), y[0] + rake * up, y[1]) for up in (0, 0.48, 0.86)
-    ]
+    levels = [(z[0] + up * height, half_width * (1 - 0.1 * up), y[0] + rake * up, y[1]) for up in (0, 0.48, 0.86)]
     levels += [(z[1], share * half_width, y[0] + 0.8 * rake, y[1] + 0.01) for share in (0.95, 0)]
     posts = window_posts(y[0] + rake + 0.5 * half_width, y[1] - 0.35 * half_width, windows, 0.012)
     shell = Shell(storeys(levels, posts, corner=0.25, bow=0.2 * half_width), WHITE)
@@ -114,15 +112,11 @@ def _motor_yacht(model: Model, rng: np.random.Generator) -> None:
     _deckhouse(model, 0.72 * beam, (front, 0.78), (0.07, 0.18), 0.14, 3)
     _deckhouse(model, 0.55 * beam, (front + 0.18, 0.72), (0.165, 0.24), 0.08, 1)
     model.pair(WHITE, tube([(0.45 * beam, 0.65, 0.23), (0.35 * beam, 0.71, 0.29), (0, 0.71, 0.295)], 0.01, 4))
-    model.add(
-        pick(rng, [CREAM, *BRIGHTS]), cushion((-0.6 * beam, 0.6 * beam), (0.88, 0.95), (0.07, 0.115), 0.012)
-    )
+    model.add(pick(rng, [CREAM, *BRIGHTS]), cushion((-0.6 * beam, 0.6 * beam), (0.88, 0.95), (0.07, 0.115), 0.012))
     rail = np.array(
         [(0, 0.005, 0.165), (0.4 * beam, 0.1, 0.155), (0.82 * beam, 0.27, 0.14), (0.94 * beam, 0.45, 0.125)]
     )
-    model.pair(
-        CHROME, tube(rail, 0.003, 4), tube(np.stack([rail[1:], rail[1:] - (0, 0, 0.05)], axis=1), 0.003, 4)
-    )
+    model.pair(CHROME, tube(rail, 0.003, 4), tube(np.stack([rail[1:], rail[1:] - (0, 0, 0.05)], axis=1), 0.003, 4))
 
 
 def _trawler(model: Model, rng: np.random.Generator) -> None:

@@ -132,9 +132,7 @@ def _lower_body(
     model.add(WHITE, box((-0.24, 0.24), (length - 0.05, length + 0.015), (waist - 0.33, waist - 0.21)))
 
 
-def _cabin(
-    model: Model, body: Body, half_width: float, paint: Colour, roof: Colour, *, panelled: bool
-) -> None:
+def _cabin(model: Model, body: Body, half_width: float, paint: Colour, roof: Colour, *, panelled: bool) -> None:
     base, top = np.multiply(body.cabin, body.length), np.multiply(body.roof, body.length)
     levels = [
         (body.waist - 0.06, half_width - 0.07, base[0] - 0.06, base[1] - 0.04),

@@ -42,17 +42,13 @@ from renderers.shapes.solids import (
 LEFT = np.array([1.0, 0, 0])
 
 
-def _wheels(
-    model: Model, hubs: np.ndarray, radius: float, tyre: float, spokes: int, spoke: float, rim: Colour
-) -> None:
+def _wheels(model: Model, hubs: np.ndarray, radius: float, tyre: float, spokes: int, spoke: float, rim: Colour) -> None:
     """`tyre` and `spoke` are the radii of their cross-sections."""
     out, across = circle(6)
     section = np.column_stack([radius - tyre + tyre * out, tyre * across])
     inner = radius - 1.8 * tyre
     model.add(BLACK, repeat(lathe([*section, section[0]], X, 20), *hubs.T))
-    model.add(
-        rim, repeat(lathe([(inner, -0.7 * tyre), (inner - 0.025, 0), (inner, 0.7 * tyre)], X, 20), *hubs.T)
-    )
+    model.add(rim, repeat(lathe([(inner, -0.7 * tyre), (inner - 0.025, 0), (inner, 0.7 * tyre)], X, 20), *hubs.T))
     ends = points(0, *circle(spokes)) * (inner - 0.01)
     model.add(rim, repeat(tube(np.stack([0 * ends, ends], axis=1), spoke, 3), *hubs.T))
     model.add(STEEL, repeat(tube([-0.05 * LEFT, 0.05 * LEFT], 0.02 + spoke), *hubs.T))
@@ -124,10 +120,7 @@ def bicycle(rng: np.random.Generator, variant: int) -> Model:
 
     # The chain runs on the rider's right.
     model.add(STEEL, lathe([(0, -0.06), (0.1, -0.055), (0, -0.05)], X, 12) + crank)
-    chain = [
-        (crank + np.array([-0.055, 0, 0.1 * side]), rear + np.array([-0.04, 0, 0.04 * side]))
-        for side in (-1, 1)
-    ]
+    chain = [(crank + np.array([-0.055, 0, 0.1 * side]), rear + np.array([-0.04, 0, 0.04 * side])) for side in (-1, 1)]
     model.add(CHARCOAL, tube(chain, 0.007, 4))
     pedal = arc((0.075, 0, 0), 0.17, rng.uniform(0, 360), 0, 1)[0]
     for side in (-1, 1):
@@ -147,8 +140,7 @@ def bicycle(rng: np.random.Generator, variant: int) -> Model:
     if kind == "town":
         cos, sin = circle(4)
         basket = [
-            points(size * 1.3 * cos, size * sin - 0.15, z)
-            for size, z in ((0, -0.27), (0.13, -0.27), (0.17, -0.05))
+            points(size * 1.3 * cos, size * sin - 0.15, z) for size, z in ((0, -0.27), (0.13, -0.27), (0.17, -0.05))
         ]
         model.add(WOODS[0], loft(basket, capped=False) + bar)
     else:
@@ -198,9 +190,7 @@ def motorbike(rng: np.random.Generator, variant: int) -> Model:
             (base + 0.15, 0.57, 0.2, 0.18),
             (tail, 0.64, 0.08, 0.1),
         ]
-        model.add(
-            paint, _pod(shield), _pod(body), ellipsoid(head + np.array([0, 0, 0.06]), (0.17, 0.1, 0.08))
-        )
+        model.add(paint, _pod(shield), _pod(body), ellipsoid(head + np.array([0, 0, 0.06]), (0.17, 0.1, 0.08)))
         model.add(CHARCOAL, box((-0.2, 0.2), (0.3, 0.95), (0.2, 0.27)))
         model.add(pick(rng, [leather, CREAM]), cushion((-0.16, 0.16), (0.76, base + 0.17), (0.7, 0.84), 0.06))
         _headlamp(model, head + np.array([0, -0.11, 0.06]), 0.075)

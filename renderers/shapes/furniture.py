@@ -74,9 +74,7 @@ def _wooden_chair(model: Model, rng: np.random.Generator, kind: str) -> None:
         model.pair(wood, tube([(x + 0.003, -y, 0.2), (x + 0.003, y, 0.2)], 0.011))
         model.add(wood, tube([(-x, 0, 0.2), (x, 0, 0.2)], 0.01))
     if kind == "padded" or rng.random() < 0.5:
-        model.add(
-            fabric, cushion((-x - 0.01, x + 0.01), (-y - 0.025, y - 0.02), (seat - 0.02, seat + 0.045), 0.03)
-        )
+        model.add(fabric, cushion((-x - 0.01, x + 0.01), (-y - 0.025, y - 0.02), (seat - 0.02, seat + 0.045), 0.03))
 
     post = box((-0.019, 0.019), (y - 0.018, y + 0.018), (seat - 0.02, top))
     back = [repeat(post, [-x, x]), _rail(x, y, top - 0.085, top - 0.01)]
@@ -85,9 +83,7 @@ def _wooden_chair(model: Model, rng: np.random.Generator, kind: str) -> None:
         back += [_rail(x, y, z, z + 0.05) for z in np.linspace(seat + 0.13, top - 0.19, rng.integers(2, 4))]
     elif kind == "spindle":
         across = np.linspace(-1, 1, rng.integers(5, 8))[1:-1, None]
-        back.append(
-            tube(points(x * across, y + 0.03 * (1 - across**2) * [0, 1], [seat - 0.01, top - 0.05]), 0.011)
-        )
+        back.append(tube(points(x * across, y + 0.03 * (1 - across**2) * [0, 1], [seat - 0.01, top - 0.05]), 0.011))
     else:
         pad = cushion((0.01 - x, x - 0.01), (y - 0.04, y + 0.025), (seat + 0.14, top - 0.03), 0.03)
         model.add(fabric, turn(pad, X, lean, hinge))
@@ -111,9 +107,7 @@ def _rail(half_width: float, y: float, bottom: float, top: float) -> Solid:
     """A slat of a chair's back, curved to fit the sitter."""
     across = np.linspace(-1, 1, 7)[:, None]
     curve = y + 0.03 * (1 - across**2)
-    return loft(
-        points(half_width * across, curve + np.array([-1, 1, 1, -1]) * 0.012, [bottom, bottom, top, top])
-    )
+    return loft(points(half_width * across, curve + np.array([-1, 1, 1, -1]) * 0.012, [bottom, bottom, top, top]))
 
 
 def _office_chair(model: Model, rng: np.random.Generator) -> None:
@@ -141,9 +135,7 @@ def _office_chair(model: Model, rng: np.random.Generator) -> None:
     if rng.random() < 0.8:
         model.pair(
             BLACK,
-            tube(
-                [(0.1, 0.03, seat - 0.06), (x + 0.03, 0.03, seat - 0.04), (x + 0.04, 0.03, seat + 0.2)], 0.017
-            ),
+            tube([(0.1, 0.03, seat - 0.06), (x + 0.03, 0.03, seat - 0.04), (x + 0.04, 0.03, seat + 0.2)], 0.017),
         )
         model.pair(BLACK, cushion((x + 0.005, x + 0.075), (-0.14, 0.14), (seat + 0.19, seat + 0.225), 0.02))
 
@@ -231,16 +223,13 @@ def _upholstered(
 def dining_table(rng: np.random.Generator, variant: int) -> Model:
     kind = ("farmhouse", "trestle", "oval", "painted", "steel")[variant % 5]
     wood = pick(rng, WOODS)
-    frame = {"painted": pick(rng, [WHITE, CREAM, *FABRICS[2:5]]), "steel": CHARCOAL}.get(
-        kind, shade(wood, 0.85)
-    )
+    frame = {"painted": pick(rng, [WHITE, CREAM, *FABRICS[2:5]]), "steel": CHARCOAL}.get(kind, shade(wood, 0.85))
     x, y, under = rng.uniform(0.65, 1.0), rng.uniform(0.4, 0.5), 0.75 - rng.uniform(0.03, 0.055)
     model = Model()
     if kind == "oval":
         model.add(
             wood,
-            lathe([(0, under), (0.97, under), (1, under + 0.015), (1, 0.75), (0, 0.75)], Z, 32)
-            * (x, y + 0.08, 1),
+            lathe([(0, under), (0.97, under), (1, under + 0.015), (1, 0.75), (0, 0.75)], Z, 32) * (x, y + 0.08, 1),
         )
         inner_x, inner_y = 0.55 * x, 0.78 * y
     else:
@@ -267,9 +256,7 @@ def dining_table(rng: np.random.Generator, variant: int) -> Model:
         feet = radial(tube([(0.03, 0, 0.18), (0.18, 0, 0.12), (0.3, 0, 0.02)], 0.035, 4), Z, 4, 45)
         model.pair(frame, repeat(np.concatenate([column, feet]), 0.7 * inner_x))
     elif kind == "steel":
-        model.pair(
-            frame, repeat(box((-0.03, 0.03), (-0.02, 0.02), (0.04, under)), inner_x, [-inner_y, inner_y])
-        )
+        model.pair(frame, repeat(box((-0.03, 0.03), (-0.02, 0.02), (0.04, under)), inner_x, [-inner_y, inner_y]))
         model.pair(frame, box((inner_x - 0.03, inner_x + 0.03), (-inner_y - 0.02, inner_y + 0.02), (0, 0.04)))
     else:
         model.pair(frame, _legs(rng, inner_x - 0.01, inner_y - 0.01, under + 0.002, rng.uniform(0.03, 0.042)))

@@ -47,9 +47,7 @@ FABRICS = (
 
 def pick(rng: np.random.Generator, colours: Sequence[Colour]) -> Colour:
     """One of the colours, a little altered."""
-    return _colour(
-        colours[int(rng.integers(len(colours)))] + rng.uniform(-0.02, 0.02, 3) + rng.uniform(-0.03, 0.03)
-    )
+    return _colour(colours[int(rng.integers(len(colours)))] + rng.uniform(-0.02, 0.02, 3) + rng.uniform(-0.03, 0.03))
 
 
 def shade(colour: Colour, factor: float) -> Colour:

@@ -38,9 +38,7 @@ def _flat_panel(model: Model, rng: np.random.Generator, *, on_feet: bool) -> Non
     height, bezel = rng.uniform(0.56, 0.62 if on_feet else 0.8), rng.uniform(0.02, 0.045)
     model.add(case, cushion((-0.5, 0.5), (0, 0.04), (0, height), 0.012))
     model.add(case, _housing((0.46, 0.34), (0.035, 0.09), (0.04, height - 0.04), (0.1, height - 0.14)))
-    model.add(
-        STEEL, repeat(box((-0.25, 0.25), (0.08, 0.094), (0, 0.012)), z=height - 0.18 - 0.028 * np.arange(3))
-    )
+    model.add(STEEL, repeat(box((-0.25, 0.25), (0.08, 0.094), (0, 0.012)), z=height - 0.18 - 0.028 * np.arange(3)))
     _picture(model, rng, (bezel - 0.5, 0.5 - bezel), (1.6 * bezel, height - bezel))
     if on_feet:
         model.pair(STEEL, tube([(0.36, -0.12, -0.08), (0.33, 0.02, 0.01), (0.36, 0.16, -0.08)], 0.014))
@@ -78,18 +76,14 @@ def _tube_set(model: Model, rng: np.random.Generator, *, wooden: bool) -> None:
     if wooden:
         model.add(CHROME, repeat(knob, 0.37, z=[height - 0.15, height - 0.29]))
         model.add(BLACK, repeat(box((0.31, 0.44), (-0.005, 0.01), (0, 0.018)), z=0.08 + 0.045 * np.arange(5)))
-        model.pair(
-            CHROME, tube([(0, 0.3, height - 0.01), (rng.uniform(0.15, 0.3), 0.33, height + 0.3)], 0.008, 4)
-        )
+        model.pair(CHROME, tube([(0, 0.3, height - 0.01), (rng.uniform(0.15, 0.3), 0.33, height + 0.3)], 0.008, 4))
         model.pair(BLACK, repeat(tube([(0.4, 0, -0.12), (0.37, 0, 0.01)], [0.018, 0.03]), y=[0.07, 0.38]))
     else:
         model.add(STEEL, repeat(knob * 0.45, [0.14, 0.21, 0.28], z=0.07))
         model.add(AMBER, repeat(knob * 0.5, 0.38, z=0.07))
         model.add(
             case,
-            repeat(
-                lathe([(0, -0.11), (0.32, -0.11), (0.31, -0.08), (0.16, -0.05), (0.2, 0.06)], Z, 20), y=0.3
-            ),
+            repeat(lathe([(0, -0.11), (0.32, -0.11), (0.31, -0.08), (0.16, -0.05), (0.2, 0.06)], Z, 20), y=0.3),
         )
 
 

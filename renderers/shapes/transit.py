@@ -90,13 +90,9 @@ def bus(rng: np.random.Generator, variant: int) -> Model:
         return model
     kerb = rng.choice([-1, 1])
     door = box((kerb * 1.1, kerb * (half_width + 0.02)), (0, 0.44), (0.48, sill + 0.02))
-    model.add(
-        GLASS, repeat(door, y=np.add.outer([0.65] if kind == "coach" else [0.65, length / 2], [0, 0.5]))
-    )
+    model.add(GLASS, repeat(door, y=np.add.outer([0.65] if kind == "coach" else [0.65, length / 2], [0, 0.5])))
     if kind != "double-decker":
-        model.add(
-            CHROME, cushion((-0.75, 0.75), (0.55 * length, 0.8 * length), (top - 0.15, top + 0.22), 0.14)
-        )
+        model.add(CHROME, cushion((-0.75, 0.75), (0.55 * length, 0.8 * length), (top - 0.15, top + 0.22), 0.14))
     return model
 
 
@@ -172,9 +168,7 @@ def _diesel(model: Model, rng: np.random.Generator) -> None:
     model.add(paint, cushion((-1, 1), (back - 0.4, length - 0.5), (1.1, 3.8), 0.25))
     model.add(trim, cushion((-1, 1), (0.5, nose + 0.5), (1.1, 2.85), 0.25))
     model.add(trim, box((-1.5, 1.5), (0, length), (1.2, 1.45)))
-    model.add(
-        CHARCOAL, repeat(box((-1.02, 1.02), (0, 1.1), (2.7, 3.4)), y=np.linspace(back + 0.8, length - 2.2, 4))
-    )
+    model.add(CHARCOAL, repeat(box((-1.02, 1.02), (0, 1.1), (2.7, 3.4)), y=np.linspace(back + 0.8, length - 2.2, 4)))
     model.add(
         CHARCOAL,
         repeat(lathe([(0.6, 3.7), (0.6, 3.98), (0, 4)], Z, 12), y=length - np.array([1.7, 3.2, 4.7])),

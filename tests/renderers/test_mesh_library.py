@@ -38,9 +38,7 @@ def write(folder, *names, text=OBJ):
 
 def run_script(tmp_path, text):
     (tmp_path / "script.py").write_text(text)
-    done = subprocess.run(
-        [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120
-    )
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 

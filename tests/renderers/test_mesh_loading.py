@@ -138,9 +138,7 @@ def test_files_are_turned_into_the_object_frame(tmp_path, front, expected):
 
 
 def test_negative_indices_count_from_where_they_stand(tmp_path):
-    text = (
-        f"\ufeff{TRIANGLE}f -3 -2 -1\r\n  v\t0 0 5\nv 1 0 5 # top\nv 0 1 5\n\tf -3//1 \\\n-2//1 -1//1\nl 1 2"
-    )
+    text = f"\ufeff{TRIANGLE}f -3 -2 -1\r\n  v\t0 0 5\nv 1 0 5 # top\nv 0 1 5\n\tf -3//1 \\\n-2//1 -1//1\nl 1 2"
     assert corners(load(write(tmp_path / "a.obj", text))[0])[:, :, 2].tolist() == [[0, 0, 0], [5, 5, 5]]
 
 
@@ -253,9 +251,7 @@ def glb(material, nodes=({"mesh": 0},), **more):
         ],
     }
     text = json.dumps(document | more).encode()
-    chunks = (
-        struct.pack("<I", len(text)) + b"JSON" + text + struct.pack("<I", len(binary)) + b"BIN\0" + binary
-    )
+    chunks = struct.pack("<I", len(text)) + b"JSON" + text + struct.pack("<I", len(binary)) + b"BIN\0" + binary
     return b"glTF" + struct.pack("<II", 2, 12 + len(chunks)) + chunks
 
 

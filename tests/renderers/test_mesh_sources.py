@@ -98,9 +98,7 @@ def test_links_name_classes_and_no_file_counts_twice(tmp_path):
 
 def test_axes_come_from_options_then_file_then_class_then_folder(tmp_path):
     touch(tmp_path, "cup/a.obj", "no/b.obj", "no/c.obj")
-    (tmp_path / "meshes.yaml").write_text(
-        "up: Z\nfront: -y\nclasses: {no: {front: +x}}\nfiles: {no/c.obj: {up: y}}"
-    )
+    (tmp_path / "meshes.yaml").write_text("up: Z\nfront: -y\nclasses: {no: {front: +x}}\nfiles: {no/c.obj: {up: y}}")
     assert [row[2] for row in found(tmp_path)] == ["+z-y", "+z+x", "+y+x"]
     assert found(tmp_path / "no/b.obj") == [("b", "b.obj", "+z+x")]
     assert [row[2] for row in found(tmp_path, front="-x")] == ["+z-x", "+z-x", "+y-x"]

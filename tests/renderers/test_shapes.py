@@ -140,9 +140,7 @@ def test_the_front_differs_from_the_back_at_64_px(class_name):
         assert (np.abs(front - back).max(axis=2) > 40).sum() > 60, variant
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"), [(("horse", 0), r"'horse'.*aeroplane"), (("car", -1), "-1")]
-)
+@pytest.mark.parametrize(("arguments", "message"), [(("horse", 0), r"'horse'.*aeroplane"), (("car", -1), "-1")])
 def test_a_shape_that_does_not_exist_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         build_shape(*arguments)
@@ -151,9 +149,7 @@ def test_a_shape_that_does_not_exist_is_named(arguments, message):
 @given(st.tuples(*[st.floats(0.1, 5)] * 3), st.floats(0.01, 3))
 def test_a_cushion_fills_its_box_whatever_its_radius(size, radius):
     cushion = solids.cushion(*[(0, side) for side in size], radius)
-    np.testing.assert_allclose(
-        [cushion.min(axis=(0, 1)), cushion.max(axis=(0, 1))], [(0, 0, 0), size], atol=1e-9
-    )
+    np.testing.assert_allclose([cushion.min(axis=(0, 1)), cushion.max(axis=(0, 1))], [(0, 0, 0), size], atol=1e-9)
 
 
 @given(st.tuples(*[st.integers(-5, 5)] * 3).filter(any))

@@ -18,9 +18,7 @@ class Polygons:
     colours: np.ndarray | None = None  # (N, K, 3) uint8
 
 
-def to_surface(
-    blocks: Sequence[Polygons], colour: Colour | None = None, texture: np.ndarray | None = None
-) -> Surface:
+def to_surface(blocks: Sequence[Polygons], colour: Colour | None = None, texture: np.ndarray | None = None) -> Surface:
     """One surface, coloured by the most detailed of a texture, corner colours and `colour`.
 
     Exporters fill the others with a default grey, black or the texture's mean, so a product is too dark.

@@ -130,9 +130,7 @@ def _uv(primitive: Json, reference: Json) -> np.ndarray | None:
     if uv is None:
         return None
     cos, sin = np.cos(transform.get("rotation", 0)), np.sin(transform.get("rotation", 0))
-    uv = uv * np.array(transform.get("scale", (1, 1))) @ [[cos, -sin], [sin, cos]] + transform.get(
-        "offset", 0
-    )
+    uv = uv * np.array(transform.get("scale", (1, 1))) @ [[cos, -sin], [sin, cos]] + transform.get("offset", 0)
     return uv * (1, -1) + (0, 1)  # glTF's v grows downward
 
 

@@ -98,9 +98,7 @@ def _parse(statements: _Statements) -> dict[str, list[Polygons]]:
     for number, ((material, *_), part) in enumerate(zip(statements.faces, parts, strict=True)):
         corners = part["faces"]
         uv = None if part["visual"] is None else np.asarray(part["visual"].uv)[corners]
-        blocks[material].append(
-            Polygons(part["vertices"][corners], uv, colours[number][corners] if colours else None)
-        )
+        blocks[material].append(Polygons(part["vertices"][corners], uv, colours[number][corners] if colours else None))
     return blocks
 
 

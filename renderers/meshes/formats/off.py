@@ -31,9 +31,7 @@ def read(path: Path, assets: Assets) -> list[Surface]:
         indexed_polygons(
             np.array([row[:3] for row in vertex_rows], np.float64),
             [list(map(int, row[1 : int(row[0]) + 1])) for row in face_rows],
-            vertex_colours=_colours([row[first_colour:] for row in vertex_rows])
-            if header["colours"]
-            else None,
+            vertex_colours=_colours([row[first_colour:] for row in vertex_rows]) if header["colours"] else None,
             face_colours=_colours([row[int(row[0]) + 1 :] for row in face_rows]),
         )
     )

@@ -20,9 +20,7 @@ TYPE_NAMES = (
     b"char uchar short ushort int uint float double",
     b"int8 uint8 int16 uint16 int32 uint32 float32 float64",
 )
-STRUCT_CODES = {
-    name: code for names in TYPE_NAMES for name, code in zip(names.split(), "bBhHiIfd", strict=True)
-}
+STRUCT_CODES = {name: code for names in TYPE_NAMES for name, code in zip(names.split(), "bBhHiIfd", strict=True)}
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:

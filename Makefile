@@ -1,0 +1,26 @@
+PYTHON ?= python3
+# The cuda extra is added where there is an NVIDIA driver.
+EXTRAS ?= dev,pyrender$(if $(shell command -v nvidia-smi),$(comma)cuda)
+comma := ,
+BIN := .venv/bin
+
+.PHONY: setup demo test
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[$(EXTRAS)]'
+	@# pyrender pins PyOpenGL 3.1.0, which cannot create textures on Python 3.12.
+	$(BIN)/python -m pip install --quiet --no-deps --no-warn-conflicts 'PyOpenGL==3.1.10'
+	touch $@
+
+demo: setup
+	$(BIN)/raypipe demo
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	$(BIN)/pytest

@@ -1,0 +1,43 @@
+"""The pose job through Ray, start-up included: its speed, and its accuracy on real photos."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from benchmarks.workload import pose_data, real_scene
+from raypipe.cli.options import Set, overlay
+from raypipe.runs.metrics import read_events
+from raypipe.runs.request import Request
+from renderers.errors import InputError
+
+TEST_SETS = ("pascal3d_photos/easy.csv", "stanford_cars_3d/photos.csv")
+
+
+def pose(
+    out: Annotated[Path, Option(help="A new folder for the run.")],
+    preset: str = "cpu",
+    score: Annotated[bool, Option(help="Score the run on the two test sets.")] = True,
+    assignments: Set = None,
+) -> dict[str, Any]:
+    """Train on renders alone, with views drawn from the prior of VOC's training objects."""
+    from raypipe.cluster.pose_job import train_pose
+
+    if out.exists():
+        raise InputError(f"{out} exists, and a resumed run would be timed wrongly. Name a new folder.")
+    inputs = real_scene() | {"view_prior": pose_data() / "pascal3d_labels" / "train_views.csv"}
+    began = time.perf_counter()
+    run, _ = train_pose(Request(out, preset, overlay(None, assignments, inputs)))
+    figures: dict[str, Any] = {"preset": preset, "total_s": time.perf_counter() - began}
+    events = {event["event"]: event for event in read_events(run.metrics_file)[0]}
+    figures["warm_up_s"] = events["ready"]["seconds"]
+    figures |= {name: events["trained"][name] for name in ("samples", "images_per_s", "data_wait_share")}
+    if score:
+        from raypipe.pose.predictor import Predictor
+
+        predictor = Predictor.load(run.path)
+        for table in TEST_SETS:
+            scores = predictor.evaluate(pose_data() / table)
+            figures[table] = {name: scores[name] for name in ("count", "acc_pi_6", "median_error_deg", "pooled")}
+    return figures

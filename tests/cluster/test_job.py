@@ -1,0 +1,94 @@
+"""The job, submitted to a head that was started in the checkout, on loopback."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from PIL import Image
+
+from raypipe.cluster.session import LOOPBACK, private_home
+from raypipe.runs.folder import RunFolder
+from tests.conftest import CHECKOUT
+
+JOB = ["--", "python", "jobs/sampleahead_pascal3d.py", "--preset", "tiny"]
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+@pytest.fixture(scope="module")
+def submit():
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
+        port, dashboard, agent, client = free_ports(4)
+        environment = os.environ | LOOPBACK | private_home(Path(folder))
+        environment |= {
+            "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_TMPDIR": folder,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        }
+        start = (
+            f"ray start --head --block --num-cpus=4 --node-ip-address=127.0.0.1 --dashboard-host=127.0.0.1 "
+            f"--port={port} --dashboard-port={dashboard} --dashboard-agent-listen-port={agent} "
+            f"--ray-client-server-port={client} --object-store-memory=300000000"
+        )
+        head = psutil.Popen(start.split(), cwd=CHECKOUT, env=environment, stdout=subprocess.DEVNULL)
+
+        def ray_job(*arguments):
+            options = {"cwd": CHECKOUT, "env": environment, "text": True, "timeout": 240}
+            return subprocess.run(
+                ["ray", "job", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options
+            )
+
+        try:
+            deadline = time.monotonic() + 120
+            while agent not in {c.laddr.port for c in psutil.net_connections() if c.status == psutil.CONN_LISTEN}:
+                assert head.poll() is None and time.monotonic() < deadline, "the head did not start"
+                time.sleep(0.5)
+            yield lambda *arguments: ray_job("submit", *arguments)
+        finally:
+            family = [head, *head.children(recursive=True)]
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(family, timeout=10)
+
+
+def test_the_bare_form(submit):
+    done = submit(*JOB)
+    assert done.returncode == 0, done.stdout
+    assert "built-in shapes" in done.stdout and "images/s" in done.stdout
+    (folder,) = Path(os.environ["RAYPIPE_RUNS"]).glob("pose-tiny-*")
+    assert RunFolder(folder).results()["unseen_shapes"]["count"] == 600
+
+
+def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_path):
+    options = ["--out", tmp_path / "run", "--set", "placement.renderers=2"]
+    for shade, role in enumerate(("real", "val", "test")):
+        Image.new("L", (50, 40), shade).save(tmp_path / f"{role}.png")
+        (tmp_path / f"{role}.csv").write_text(
+            "image,class,azimuth,elevation,tilt\n" + f"{role}.png,bus,9,0,0\n" * (shade + 1)
+        )
+        options += [f"--{role}", tmp_path / f"{role}.csv"]
+    done = submit("--working-dir", ".", *JOB, *options)
+    assert done.returncode == 0, done.stdout
+    assert "2 render actor(s)" in done.stdout and "val_acc_pi_6" in done.stdout
+    results = RunFolder(tmp_path / "run").results()
+    assert (results["val"]["count"], results["test"]["count"]) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [(["--workers", "5"], "need 5 CPU(s)"), (["--out", "run"], "would be deleted")]
+)
+def test_a_job_that_could_only_hang_or_lose_its_run_is_refused(submit, options, message):
+    done = submit("--working-dir", ".", *JOB, "--seed", "1", *options)
+    assert done.returncode == 1 and message in done.stdout

@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raypipe.cluster.plan import Node, Plan, make_plan
+from raypipe.training.settings import Placement
+from renderers.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("nodes", "placement", "expected"),
+    [
+        ([Node(1)], {}, Plan(1, 1, False, 1, 0, False)),
+        ([Node(2)], {"workers": 2}, Plan(2, 1, False, 1, 0, False)),
+        ([Node(32)], {}, Plan(1, 28, False, 4, 1, False)),
+        ([Node(16, 1)], {"device": "cuda"}, Plan(1, 4, True, 1, 0, True)),
+        ([Node(4), Node(8, 4), Node(8, 4)], {"device": "cuda"}, Plan(8, 2, True, 1, 0, True)),
+        ([Node(4, 1), Node(16)], {"device": "cuda", "renderers": 16}, Plan(1, 4, True, 16, 1, False)),
+    ],
+)
+def test_plans(nodes, placement, expected):
+    assert make_plan(nodes, Placement(**placement), 64) == expected
+
+
+@pytest.mark.parametrize(
+    ("placement", "message"),
+    [
+        ({"workers": 3}, r"need 3 CPU\(s\) and 0 GPU\(s\), but 2 CPU\(s\) and 0 GPU\(s\) are free"),
+        ({"device": "cuda"}, r"1 GPU\(s\), but 2 CPU\(s\) and 0 GPU.*--preset cpu"),
+        ({"renderers": 4}, r"need 5 CPU"),
+        ({"workers": 65}, "cannot share a batch of 64"),
+    ],
+)
+def test_refusals_give_the_numbers(placement, message):
+    with pytest.raises(InputError, match=message):
+        make_plan([Node(2)], Placement(**placement), 64)
+
+
+@given(
+    nodes=st.lists(st.builds(Node, st.integers(0, 40), st.integers(0, 4)), min_size=1, max_size=4),
+    device=st.sampled_from(["cpu", "cuda"]),
+    workers=st.none() | st.integers(1, 6),
+    renderers=st.none() | st.integers(1, 6),
+)
+def test_an_accepted_plan_can_be_placed(nodes, device, workers, renderers):
+    try:
+        plan = make_plan(nodes, Placement(device=device, workers=workers, renderers=renderers), 64)
+    except InputError:
+        return
+    free = [[node.cpus, node.gpus] for node in nodes]
+    for _ in range(plan.workers):
+        node = next(node for node in free if node[0] >= plan.worker_cpus and node[1] >= plan.gpu)
+        node[:] = node[0] - plan.worker_cpus, node[1] - plan.gpu
+    assert sum(node[0] for node in free) >= plan.workers * plan.renderers * plan.renderer_cpus
