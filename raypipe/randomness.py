@@ -16,6 +16,7 @@ class Stream(IntEnum):
     REAL = 5
     REAL_ORDER = 6
     TEST_BUCKETS = 7
+    LENS = 8
 
 
 def uniforms(seed: int, stream: Stream, start: int, count: int, width: int) -> np.ndarray:

@@ -32,6 +32,11 @@ class SceneSettings(Settings):
     views: Randomisation = Randomisation()
 
 
+class LensSettings(Settings):
+    blur: float = Field(default=0.0, ge=0, le=0.2)  # the largest sigma, as a share of the image's side
+    colour: Share = 0.0  # the largest change of log brightness; casts and haze scale with it
+
+
 class HeadSettings(Settings):
     grid: int = Field(default=1, ge=1, le=16)  # the head sees features pooled to this many cells a side
     harmonics: int | None = Field(default=None, ge=1, le=179)  # None leaves every bin free
@@ -43,6 +48,7 @@ class PoseSettings(SceneSettings):
     real_share: Share = 0.25  # of each batch, with `real`
     val: AbsolutePath | None = None
     test: AbsolutePath | None = None
+    lens: LensSettings = LensSettings()
     sampler: SamplerSettings = SamplerSettings()
     backbone: BackboneSettings = BackboneSettings()
     head: HeadSettings = HeadSettings()

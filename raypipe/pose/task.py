@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from raypipe.pose import lens
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs
 from raypipe.pose.metrics import score_views
@@ -50,10 +51,13 @@ class PoseTask:
         return ViewpointModel(self._settings.backbone, self._settings.head, len(self._classes), initialise=initialise)
 
     def request(self, start: int, count: int) -> Pending:
-        return self._supply.steered(start, count)
+        pending = self._supply.steered(start, count)
+        dice = uniforms(self._settings.seed, Stream.LENS, start, count, lens.VALUES).astype(np.float32)
+        return lambda: pending() | {"lens": dice}
 
     def loss(self, model: Any, batch: Tensors) -> torch.Tensor:
-        return geometry_aware_loss(model(batch["images"], batch["classes"]), batch["angles_deg"]).sum(dim=1)
+        images = lens.degrade(batch["images"], batch["lens"], self._settings.lens)
+        return geometry_aware_loss(model(images, batch["classes"]), batch["angles_deg"]).sum(dim=1)
 
     def review(self, model: Any, prefetch: Prefetcher, consumed: int, requested: int) -> Review:
         difficulty = self._probe(model, prefetch)
