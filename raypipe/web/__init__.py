@@ -1,0 +1,1 @@
+"""Classifiers from noisy web images: balanced resampling, a learned ensemble and relabelling."""
