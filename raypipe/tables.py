@@ -1,16 +1,20 @@
 """Users' CSV tables: read as people save them, written so that spreadsheets keep text as text."""
 
 import csv
+import io
 import math
 import re
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, Literal, Protocol, TextIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from renderers.errors import InputError
 from renderers.storage import atomic_write
@@ -22,13 +26,21 @@ MISSING_NUMBERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NEEDS_QUOTES = re.compile(f'["\r\n{DELIMITERS}]')
+# Matches all text that `_cell` changes, and little else.
+_MAY_NEED_CARE = f"^['=+@-]|^[^!-~]|[^!-~]$|{_NEEDS_QUOTES.pattern}"
+
+
+class Openable(Protocol):
+    """A `Path`, or anything else that opens and prints like one."""
+
+    def open(self, mode: Literal["rb"], /) -> BinaryIO: ...
 
 
 @dataclass(frozen=True)
 class Table:
     """The columns that were asked for, under the names that they were asked for by."""
 
-    path: Path
+    path: Openable
     header: tuple[str, ...]  # every column, as the file spells it
     columns: Mapping[str, list[str]]
     lines: Sequence[int]  # the line on which each row starts
@@ -107,7 +119,7 @@ def column_key(name: str) -> str:
 
 
 def read_table(
-    path: Path,
+    path: Openable,
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
@@ -117,22 +129,41 @@ def read_table(
     The header is the first line that names every required column. `aliases` maps another
     spelling to a column's name, and applies where the file lacks that name.
     """
+    (table,) = stream_table(path, required, optional, aliases, rows=None)
+    return table
+
+
+def stream_table(
+    path: Openable,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+    rows: int | None = 100_000,
+) -> Iterator[Table]:
+    """`read_table` in pieces of at most `rows` rows, for tables too long to hold as Python strings."""
+    empty = True
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            table = _read_rows(path, file, required, optional, aliases or {})
+        with io.TextIOWrapper(path.open("rb"), encoding="utf-8-sig", newline="") as file:
+            for table in _read_rows(path, file, required, optional, aliases or {}, rows):
+                empty = False
+                yield table
     except UnicodeDecodeError as error:
         around = error.object[max(error.start - 20, 0) : error.end + 10]
         raise InputError(f'{path} is not UTF-8 text (near {around!r}). Save it as "CSV UTF-8".') from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a CSV file.") from error
-    if not len(table):
+    if empty:
         raise InputError(f"{path} has a header but no rows. Add at least one.")
-    return table
 
 
 def _read_rows(
-    path: Path, file: TextIO, required: Sequence[str], optional: Sequence[str], aliases: Mapping[str, str]
-) -> Table:
+    path: Openable,
+    file: TextIO,
+    required: Sequence[str],
+    optional: Sequence[str],
+    aliases: Mapping[str, str],
+    rows: int | None,
+) -> Iterator[Table]:
     header_line, delimiter, header = _find_header(path, file, required, aliases)
     columns: dict[str, list[str]] = {}
     wanted = []
@@ -145,6 +176,7 @@ def _read_rows(
         wanted += [(columns.setdefault(name, []), position) for position in positions]
 
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
+    spelled = tuple(_unguard(name) for name in header)
     lines, next_line = array("q"), header_line + 1
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
@@ -164,15 +196,21 @@ def _read_rows(
             for column, position in wanted:
                 cell = cells[position]
                 column.append(_unguard(cell) if "'" in cell else cell.strip())
+            if len(lines) == rows:
+                yield Table(path, spelled, {name: column[:] for name, column in columns.items()}, lines)
+                lines = array("q")
+                for column in columns.values():
+                    column.clear()
     except csv.Error as error:
         raise InputError(
             f"{path}, line {next_line}: the row cannot be split into cells ({error}). Check its quotes."
         ) from error
-    return Table(path, tuple(_unguard(name) for name in header), columns, lines)
+    if lines:
+        yield Table(path, spelled, columns, lines)
 
 
 def _find_header(
-    path: Path, file: TextIO, required: Sequence[str], aliases: Mapping[str, str]
+    path: Openable, file: TextIO, required: Sequence[str], aliases: Mapping[str, str]
 ) -> tuple[int, str, list[str]]:
     """The header's line, delimiter and cells; leaves `file` at the line after it."""
     nearest: tuple[list[str], int, str] | None = None
@@ -208,10 +246,37 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obje
     Text that a spreadsheet would run as a formula, or that has space at an end, gets a leading
     apostrophe, which `read_table` takes off again. Pass numbers as numbers, so that -5 stays -5.
     """
+    with _new_table(path, columns) as file:
+        file.writelines(",".join(map(_cell, row)) + "\n" for row in rows)
+
+
+def write_columns(path: Path, columns: Sequence[str], pieces: Iterable[Sequence[pa.Array]]) -> None:
+    """`write_table` for millions of rows. Each piece holds one Arrow array per column; nulls become empty cells."""
+    with _new_table(path, columns) as file:
+        for piece in pieces:
+            lines = pc.binary_join_element_wise(*map(_cells, piece), ",", null_handling="replace")
+            whole = pa.ListArray.from_arrays([0, len(lines)], lines)
+            if len(lines):
+                file.write(pc.binary_join(whole, "\n")[0].as_py() + "\n")
+
+
+def _cells(values: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return _cells(values.dictionary).take(values.indices)
+    texts = values.cast(pa.string())
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return texts
+    unusual = pc.match_substring_regex(texts, _MAY_NEED_CARE).fill_null(False)
+    cells = [_cell(text) for text in texts.filter(unusual).to_pylist()]
+    return pc.replace_with_mask(texts, unusual, pa.array(cells, pa.string())) if cells else texts
+
+
+@contextmanager
+def _new_table(path: Path, columns: Sequence[str]) -> Iterator[TextIO]:
     try:
         with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
             file.write(",".join(map(_cell, columns)) + "\n")
-            file.writelines(",".join(map(_cell, row)) + "\n" for row in rows)
+            yield file
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
 

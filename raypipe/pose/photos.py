@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from raypipe.class_names import class_indices
 from raypipe.pose.crops import clamp_box, crop, read_crops
 from raypipe.pose.orientation import read_orientation
 from raypipe.pose.pascal3d import Release, Role, warn_skipped
@@ -60,15 +61,6 @@ class Photos:
     def class_indices(self, known: Sequence[str]) -> np.ndarray:
         """Each object's place in `known`, or -1."""
         return class_indices(self.classes, known)
-
-
-def class_indices(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
-    """Each name's place in `known`, or -1. Letter case counts only among known names that it alone parts."""
-    exact = {name: index for index, name in enumerate(known)}
-    folded: dict[str, int] = {}
-    for name, index in exact.items():
-        folded[name.casefold()] = -1 if name.casefold() in folded else index
-    return np.array([exact.get(name, folded.get(name.casefold(), -1)) for name in names], np.int64)
 
 
 def read_photos(path: Path, role: Role) -> Photos:
