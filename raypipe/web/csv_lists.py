@@ -1,0 +1,42 @@
+"""Lists from a table of image paths."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypipe.tables import stream_table
+from raypipe.web.columns import Role, choose_label_column
+from raypipe.web.labels import read_class_names
+from raypipe.web.locations import Location
+from raypipe.web.sources import TEXT, FileSource, Listing
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
+
+_ALIASES = dict.fromkeys(["image_path", "path", "file", "file_name", "file_path"], "image")
+
+
+def read_csv_list(file: Location, role: Role, label_column: str | None) -> Listing:
+    header = next(stream_table(file, ["image"], aliases=_ALIASES, rows=1)).header
+    column = choose_label_column(file, header, label_column, role)
+    (paths, labels), lines = _read_columns(file, ["image", column])
+    names = read_class_names(file.parent)
+    return Listing(paths, _source(file, paths), labels, names, lambda row: f"{file}, line {lines[row]}")
+
+
+def read_csv_paths(file: Location) -> Listing:
+    (paths,), _ = _read_columns(file, ["image"])
+    return Listing(paths, _source(file, paths))
+
+
+def _read_columns(file: Location, names: list[str]) -> tuple[list[pa.Array], np.ndarray]:
+    pieces, lines = [], []
+    for table in stream_table(file, names, aliases=_ALIASES):
+        pieces.append([pa.array(table.texts(name), TEXT) for name in names])
+        lines.append(np.asarray(table.lines))
+    return [pa.concat_arrays(column) for column in zip(*pieces, strict=True)], np.concatenate(lines)
+
+
+def _source(file: Location, paths: pa.Array) -> FileSource:
+    forward = pc.replace_substring(paths, "\\", "/")
+    # Sharing the ids' array halves the list's size.
+    return FileSource(file.parent, paths if forward.equals(paths) else forward)
