@@ -19,7 +19,7 @@ READ_ROWS = 256  # encoded images held at once
 REDUCING_GAP = 3.0
 
 _THUMBNAIL = 32
-_FREQUENCIES = 7
+_FREQUENCIES = 10
 # Whole numbers, so that every machine rounds alike.
 _COSINES = np.rint(
     256 * np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(_THUMBNAIL) + 0.5) / _THUMBNAIL)

@@ -37,7 +37,7 @@ def find_classes(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     values = _values(classes)
     if values and len(set(values)) == len(values):
         by_value = {value: place for place, value in enumerate(values)}
-        for index in np.flatnonzero(places < 0):
+        for index in np.flatnonzero(places < 0).tolist():
             if value := _values([names[index]]):
                 places[index] = by_value.get(value[0], -1)
     return places
