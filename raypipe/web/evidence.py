@@ -1,4 +1,4 @@
-"""What cleaning needs to know of each image's predicted probabilities, in 40 bytes however many classes there are."""
+"""What cleaning needs to know of each image's predicted probabilities, in 44 bytes however many classes there are."""
 
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -14,6 +14,7 @@ Evidence: TypeAlias = dict[str, np.ndarray]
 """Arrays with one row per image.
 
 - `given_probability` (rows,): the probability of the image's given label.
+- `given_rank` (rows,): how many other classes are at least as likely as the given label.
 - `top_classes`, `top_probabilities` (rows, TOP): the likeliest classes, best first, the lower index first in a tie.
   With fewer than TOP classes, the spare places hold class 0 with probability 0.
 - `entropy` (rows,): of the whole prediction, in nats.
@@ -32,7 +33,9 @@ def summarise(probabilities: np.ndarray, given: np.ndarray) -> Evidence:
         span = slice(start, start + step)
         block = probabilities[span].astype(np.float32, order="C")
         rows = np.arange(len(block))
-        evidence["given_probability"][span] = block[rows, given[span]]
+        own = block[rows, given[span]]
+        evidence["given_probability"][span] = own
+        evidence["given_rank"][span] = (block >= own[:, None]).sum(axis=1, dtype=np.int32) - 1
         logs = np.log(np.maximum(block, np.finfo(np.float32).tiny))
         evidence["entropy"][span] = -np.einsum("ij,ij->i", block, logs)
         # A few passes of argmax take a fraction of the time of one argpartition.
@@ -66,6 +69,11 @@ def collect(count: int, chunks: Iterable[tuple[np.ndarray, Evidence]]) -> Eviden
     return evidence
 
 
+def select(evidence: Evidence, rows: np.ndarray | slice) -> Evidence:
+    """The evidence of some rows."""
+    return {name: values[rows] for name, values in evidence.items()}
+
+
 def check_labels(given: np.ndarray, class_count: int) -> None:
     """Refuse labels outside the classes, which NumPy would otherwise count from the end."""
     outside = (given < 0) | (given >= class_count)
@@ -79,6 +87,7 @@ def check_labels(given: np.ndarray, class_count: int) -> None:
 def _blank(count: int) -> Evidence:
     return {
         "given_probability": np.zeros(count, np.float32),
+        "given_rank": np.zeros(count, np.int32),
         "top_classes": np.zeros((count, TOP), np.int32),
         "top_probabilities": np.zeros((count, TOP), np.float32),
         "entropy": np.zeros(count, np.float32),
