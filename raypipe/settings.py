@@ -8,6 +8,7 @@ import pydantic
 import yaml
 
 from renderers.errors import InputError
+from renderers.plain_yaml import parse_yaml
 
 Overlay = dict[str, Any]
 AbsolutePath = Annotated[Path, pydantic.AfterValidator(lambda path: path.expanduser().resolve())]
@@ -65,7 +66,7 @@ def _explain(kind: Any, problem: Any) -> str:
 
 def read_yaml(path: Path) -> Overlay:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = parse_yaml(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"{path}: cannot be read as YAML. {error}") from error
     if not isinstance(content, dict | None):
@@ -81,7 +82,7 @@ def parse_assignments(assignments: list[str]) -> Overlay:
         if not (key and equals):
             raise InputError(f"--set {assignment}: write it as key=value, such as training.batch=64.")
         try:
-            overlay[key.strip()] = yaml.safe_load(value)
+            overlay[key.strip()] = parse_yaml(value)
         except yaml.YAMLError as error:
             raise InputError(f"--set {assignment}: the value is not YAML. {error}") from error
     return overlay

@@ -27,10 +27,25 @@ def open_renderer(
         from renderers.raster.cpu import CpuRasteriser
 
         return CpuRasteriser(meshes, backgrounds, size, samples)
-    try:
-        from renderers.raster.cuda import CudaRasteriser
-    except ImportError as error:
-        raise InputError(
-            f"Rendering on a GPU needs raypipe's cuda extra ({error}). Run: pip install '.[cuda]'"
-        ) from error
+    check_backend(backend, gpu)
+    from renderers.raster.cuda import CudaRasteriser
+
     return CudaRasteriser(meshes, backgrounds, size, samples, gpu)
+
+
+def check_backend(backend: Backend, gpu: int | None) -> None:
+    """Raise InputError, with the remedy, if the backend cannot run here. It takes no memory on a GPU."""
+    if backend == "pyrender":
+        open_renderer(backend, [], Backgrounds(), size=1).close()
+    elif gpu is not None:
+        try:
+            from renderers.raster.cuda import cuda
+
+            usable = cuda.is_available()
+        except ImportError:
+            usable = False
+        if not usable:
+            raise InputError(
+                "Numba cannot use a GPU here. Install raypipe's cuda extra (pip install '.[cuda]') and check the "
+                "driver, or render on CPUs (in training: --set placement.renderers=8)."
+            )

@@ -36,3 +36,12 @@ def find_images(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in IMAGE_SUFFIXES)
+
+
+def expand_folders(paths: list[Path]) -> list[Path]:
+    """Each folder replaced by its images."""
+    groups = [find_images(path) if path.is_dir() else [path] for path in paths]
+    for path, group in zip(paths, groups, strict=True):
+        if not group:
+            raise InputError(f"{path}: holds no images. Name image files, or a folder of them.")
+    return [image for group in groups for image in group]

@@ -21,4 +21,7 @@ def overlay(config: Path | None, assignments: list[str] | None, options: dict[st
     from raypipe.settings import merge, parse_assignments, read_yaml
 
     given = {key: value for key, value in options.items() if value is not None}
-    return merge(read_yaml(config) if config else {}, parse_assignments(assignments or []), given)
+    from_file = read_yaml(config) if config else {}
+    if "raypipe_format" in from_file:  # an earlier run's config.yaml
+        from_file = from_file["settings"]
+    return merge(from_file, parse_assignments(assignments or []), given)

@@ -93,9 +93,13 @@ def predict(
 
     import numpy as np
 
+    from raypipe.pose.crops import refuse_fractions
     from raypipe.pose.pictures import save_axes
     from raypipe.pose.predictor import Predictor
+    from renderers.images import expand_folders
 
+    refuse_fractions(np.array(edges))
+    images = expand_folders(images)
     boxes = np.tile(edges, (len(images), 1))
     angles = Predictor.load(run).predict(images, boxes, [class_name] * len(images))
     if draw:

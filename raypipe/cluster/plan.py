@@ -48,7 +48,9 @@ def make_plan(nodes: Sequence[Node], placement: Placement, batch: int) -> Plan:
     for worker_cpus in range(CPUS_PER_GPU_WORKER if gpu else cpus, 0, -1):
         if _places(nodes, worker_cpus, gpu) >= workers and workers * (worker_cpus + max(pool, 0)) <= cpus:
             return Plan(workers, worker_cpus, gpu, max(pool, 1), int(pool > 0), render_on_gpu)
-    remedy = "Choose --preset cpu" if gpu and not gpus else "Ask for fewer --workers or placement.renderers"
+    remedy = "Ask for fewer --workers or placement.renderers"
+    if gpu and not gpus:
+        remedy = "Choose --preset cpu or --set placement.device=cpu"
     raise InputError(
         f"{workers} worker(s) and their renderers need {workers * (1 + max(pool, 0))} CPU(s) and "
         f"{workers * gpu} GPU(s), but {cpus} CPU(s) and {gpus} GPU(s) are free on {len(nodes)} node(s). "

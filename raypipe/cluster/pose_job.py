@@ -12,7 +12,7 @@ from raypipe.pose.settings import POSE, PoseSettings
 from raypipe.runs.folder import RunFolder
 from raypipe.runs.progress import showing_progress
 from raypipe.runs.request import Request
-from renderers.errors import InputError
+from renderers.backends import check_backend
 
 log = logging.getLogger(__name__)
 
@@ -20,15 +20,14 @@ log = logging.getLogger(__name__)
 def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
     """Start, resume or just report the run that `request` describes. Returns its folder and scores."""
     with Session() as session:
-        run, preset, settings = POSE.resolve(
-            PoseSettings, request, lambda: "gpu" if any(node.gpus for node in session.nodes()) else "cpu"
-        )
+        run, preset, settings = POSE.resolve(PoseSettings, request, session.default_preset)
         log.info(f"Run folder: {run.path}")
         log.info(f"Preset {preset}: {settings.backbone.name} at {settings.backbone.size} px")
-        if (results := run.results()) is not None:
-            log.info("This run has already finished")
-            return run, results
         inputs = PoseInputs.open(settings)
+        run.check_inputs(inputs.digests())
+        if (results := run.results()) is not None:
+            log.info("This run has already finished; name another folder with --out to train again")
+            return run, results
         meshes = inputs.scene.meshes
         log.info(f"{len(meshes):,} meshes in {len(meshes.classes):,} classes, {len(inputs.scene.prior):,} buckets")
         plan = make_plan(session.nodes(), settings.placement, settings.training.batch)
@@ -39,10 +38,11 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
         from raypipe.training.checkpoints import read_latest
 
         if not run.checkpoints():
-            check_model(inputs)
-        inputs.scene.renderer(settings.backbone.size).close()  # a backend that cannot start says so now
+            check_model(inputs, plan.workers)
+        gpu = 0 if session.local and plan.render_on_gpu else None
+        check_backend(settings.renderer, gpu)
         with run.locked():
-            _record(run, preset, inputs)
+            run.store(POSE.config(preset, settings, meshes.classes, inputs.digests()))
             draw_renders(inputs.scene, run.path / "renders.png")
             session.connect()
             with showing_progress(run.metrics_file):
@@ -52,14 +52,3 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
             draw_difficulty(inputs.scene, final.sampler["difficulty"].numpy(), run.path / "difficulty.png")
             run.store_results(results)
     return run, results
-
-
-def _record(run: RunFolder, preset: str, inputs: PoseInputs) -> None:
-    classes, stored = list(inputs.scene.meshes.classes), run.stored()
-    if stored and run.checkpoints() and stored["classes"] != classes:
-        raise InputError(
-            f"{run.path} was trained on the classes {', '.join(stored['classes'])}, but its meshes now give "
-            f"{', '.join(classes)}. Put the meshes back as they were, or name another folder with --out."
-        )
-    settings = inputs.settings.model_dump(mode="json")
-    run.store({"task": POSE.task, "preset": preset, "classes": classes, "settings": settings})

@@ -69,6 +69,15 @@ class Session:
         free = available_resources_per_node().values()
         return [Node(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in free]
 
+    def default_preset(self) -> str:
+        """By what the cluster has, busy or not."""
+        if self.local:
+            return "gpu" if self.nodes()[0].gpus else "cpu"
+        import ray
+
+        self.connect()
+        return "gpu" if ray.cluster_resources().get("GPU") else "cpu"
+
     def connect(self) -> None:
         import ray
 

@@ -27,6 +27,11 @@ def clamp_box(box: np.ndarray, image_size: tuple[int, int]) -> np.ndarray:
     )
 
 
+def refuse_fractions(box: np.ndarray) -> None:
+    if (box >= 0).all() and (box <= 1).all() and box.any():
+        raise InputError(f"the box {box.tolist()} looks like fractions. Give it in pixels.")
+
+
 def crop(image: Image.Image, box: np.ndarray, size: int) -> np.ndarray:
     """The box of an RGB picture stretched to (size, size, 3) uint8, with no margin."""
     edges = clamp_box(box, image.size)

@@ -59,6 +59,10 @@ def write_dataset(settings: DatasetSettings, out: Path) -> Path:
     for path in (labels, *folders):
         if path.exists():
             raise InputError(f"{path} already exists, and is never overwritten. Name another folder with --out.")
+    if out.resolve() in settings.meshes:
+        raise InputError(
+            f"{out} holds the meshes, and new folders in it would be taken for classes. Name another --out."
+        )
     scene = Scene.open(settings)
     with closing(scene.renderer(settings.size)) as renderer, ThreadPoolExecutor() as writers:
         for folder in folders:

@@ -14,6 +14,7 @@ from raypipe.pose.scene import Scene
 from raypipe.pose.settings import PoseSettings
 from renderers.errors import InputError
 from renderers.images import read_rgb
+from renderers.storage import digest
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,23 @@ class PoseInputs:
         real = usable(real, settings.real)
         mix = RealMix(real, settings.real_share) if real else None
         return cls(settings, scene, mix, usable(val, settings.val), usable(test, settings.test))
+
+    def digests(self) -> dict[str, str]:
+        """What each input holds, by name; copying the files does not change it."""
+        photos = {"real": self.real.photos if self.real else None, "val": self.val, "test": self.test}
+        return {
+            "meshes": digest(self.scene.meshes.identity()),
+            "backgrounds": digest(_files(self.scene.backgrounds.photos)),
+            "view_prior": digest(self.scene.prior.astype(np.float32).tobytes()),
+        } | {
+            name: digest(_files(p.images), p.classes, p.boxes.tolist(), p.angles_deg.tolist())
+            for name, p in photos.items()
+            if p
+        }
+
+
+def _files(paths: Sequence[Path]) -> list[tuple[str, int]]:
+    return [(path.name, path.stat().st_size) for path in paths if path.exists()]
 
 
 def with_known_classes(photos: Photos, classes: Sequence[str], path: Path) -> Photos:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raypipe.pose.crops import clamp_box, crop, read_crops
+from raypipe.pose.crops import clamp_box, crop, read_crops, refuse_fractions
 from raypipe.pose.orientation import read_orientation
 from raypipe.pose.pascal3d import Release, Role, warn_skipped
 from raypipe.tables import Table, column_key, read_table
@@ -30,7 +30,7 @@ ANGLE_COLUMNS = ("azimuth", "elevation", "tilt")
 BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax")
 _ALIASES = {"theta": "tilt", **{f"{name}_deg": name for name in ANGLE_COLUMNS}}
 # Ignoring these as extra columns would silently use whole images.
-_OTHER_BOX_COLUMNS = frozenset({"x0", "x1", "x2", "left", "box", "bbox", "bboxx", "bboxx1"})
+_OTHER_BOX_COLUMNS = frozenset({"x0", "x1", "x2", "left", "box", "bbox", "bboxx", "bboxx1", "x", "w", "xcenter"})
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ def read_photos(path: Path, role: Role) -> Photos:
     """A whole photo table, or the part of a release that `role` stands for. Checks every image's header."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a CSV photo table or a PASCAL3D+ release folder.")
+    if (path / "labels.csv").is_file():  # as `raypipe render` leaves it
+        path = path / "labels.csv"
     return _read_release(Release(path), role) if path.is_dir() else _read_photo_table(path)
 
 
@@ -102,9 +104,8 @@ def _read_photo_table(path: Path) -> Photos:
     for row, (image, box) in enumerate(zip(images, boxes, strict=True)):
         if 0 < np.isnan(box).sum() < 4:
             raise table.error(row, "the box is partly empty. Give all four edges, or none for the image.")
-        if (box >= 0).all() and (box <= 1).all() and box.any():
-            raise table.error(row, f"the box {box.tolist()} looks like fractions. Give it in pixels.")
         try:
+            refuse_fractions(box)
             clamp_box(box, orientation_of(image).upright_size)
         except InputError as error:
             raise table.error(row, str(error)) from error

@@ -1,8 +1,8 @@
 """Settings of a pose run, and the presets. docs/settings.md describes every key."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from raypipe.pose.buckets import BucketGrid
 from raypipe.pose.planner import Randomisation
@@ -27,7 +27,7 @@ class SceneSettings(Settings):
     backgrounds: AbsolutePath | None = None
     view_prior: AbsolutePath | None = None
     renderer: Backend = "raster"
-    antialiasing: Samples = 4
+    antialiasing: Annotated[Samples, BeforeValidator(lambda x: int(x) if isinstance(x, str) else x)] = 4
     buckets: BucketGrid = BucketGrid()
     views: Randomisation = Randomisation()
 
@@ -54,6 +54,12 @@ class PoseSettings(SceneSettings):
     head: HeadSettings = HeadSettings()
     training: TrainingSettings = TrainingSettings()
     placement: Placement = Placement()
+
+    @model_validator(mode="after")
+    def _check_crop(self) -> Self:
+        if self.views.crop != "stretch":
+            raise ValueError("views.crop must be stretch for training, because a photo's box is stretched too")
+        return self
 
 
 _TUNED: Overlay = {

@@ -1,5 +1,6 @@
 """Labelled renders on demand, in this process."""
 
+import re
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
@@ -34,7 +35,7 @@ class SyntheticViews(IterableDataset):
 
     def __init__(
         self,
-        meshes: Sequence[str | PathLike] | str | PathLike = (),
+        meshes: Sequence[str | PathLike] | str | PathLike | None = None,
         *,
         backgrounds: str | PathLike | None = None,
         size: int = 299,
@@ -42,9 +43,11 @@ class SyntheticViews(IterableDataset):
         device: str | torch.device = "cpu",
         **settings: Any,
     ) -> None:
-        paths = [meshes] if isinstance(meshes, str | PathLike) else list(meshes)
+        paths = [meshes] if isinstance(meshes, str | PathLike) else list(meshes or ())
         named = {"meshes": paths, "backgrounds": backgrounds, "size": size, "seed": seed}
         self._settings = build(RenderSettings, settings, named)
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
+            raise InputError(f"device={str(device)!r}: use 'cpu', 'cuda' or 'cuda:N'.")
         self._device = torch.device(device)
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise InputError(f"device={str(device)!r}, but torch finds no GPU. Use device='cpu'.")

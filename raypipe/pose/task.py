@@ -19,9 +19,9 @@ from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.policy import bucket_difficulty, draw_buckets, probe_set
 from raypipe.sampleahead.sampler import Sampler, State
 from raypipe.sampleahead.supply import OpenSupply, Pending
+from raypipe.training.backbones import check_trainable
 from raypipe.training.group import Group
-from raypipe.training.loop import Review, Trainer
-from raypipe.training.prefetch import Prefetcher
+from raypipe.training.loop import Review, RoundEnd, Trainer
 from raypipe.training.step import Tensors
 from renderers.meshes.library import MeshLibrary
 
@@ -59,9 +59,9 @@ class PoseTask:
         images = lens.degrade(batch["images"], batch["lens"], self._settings.lens)
         return geometry_aware_loss(model(images, batch["classes"]), batch["angles_deg"]).sum(dim=1)
 
-    def review(self, model: Any, prefetch: Prefetcher, consumed: int, requested: int) -> Review:
-        difficulty = self._probe(model, prefetch)
-        self._state = self._supply.update(difficulty, consumed, requested)
+    def review(self, model: Any, end: RoundEnd) -> Review:
+        difficulty = self._probe(model, end)
+        self._state = self._supply.update(difficulty, end.consumed, end.requested)
         metrics = {"probe_difficulty": float(difficulty @ self._scene.prior)}
         if self._inputs.val is None:
             return Review(metrics)
@@ -76,18 +76,18 @@ class PoseTask:
             results["unseen_shapes"] = self._score_unseen_shapes(model)
         return results
 
-    def _probe(self, model: ViewpointModel, prefetch: Prefetcher) -> np.ndarray:
+    def _probe(self, model: ViewpointModel, end: RoundEnd) -> np.ndarray:
         """Each worker takes a share of the probe set, drawn afresh so that memory does not grow with it."""
         buckets = probe_set(len(self._scene.prior), self._settings.sampler.probes)
         shard = self._group.shard(len(buckets))
-        step = self._settings.placement.micro_batch or len(self._group.shard(self._settings.training.batch))
+        step = end.micro_batch
         requests = (
             self._supply.fixed(Stream.PROBE, start, buckets[start : min(start + step, shard.stop)])
             for start in shard[::step]
         )
         correct = [
             chance_correct(model(batch["images"], batch["classes"]), batch["angles_deg"])
-            for batch in prefetch(requests)
+            for batch in end.prefetch(requests)
         ]
         mine = torch.cat(correct).cpu().numpy() if correct else np.empty(0)
         return bucket_difficulty(self._group.gather(mine, len(buckets)), len(self._scene.prior))
@@ -122,9 +122,13 @@ class PoseTask:
         return score_views(names, truth, predicted) | {"chance": chance}
 
 
-def check_model(inputs: PoseInputs) -> None:
+def check_model(inputs: PoseInputs, workers: int) -> None:
     """Fetch the starting weights and try the model, so that what is wrong with it is known before training."""
-    ViewpointModel(inputs.settings.backbone, inputs.settings.head, 1, initialise=True)
+    settings = inputs.settings
+    model = ViewpointModel(settings.backbone, settings.head, 1, initialise=True)
+    check_trainable(
+        model.backbone, settings.backbone, settings.placement.micro_batch or settings.training.batch // workers
+    )
 
 
 def train_worker(inputs: PoseInputs, run: RunFolder, group: Group, open_supply: OpenSupply) -> dict[str, Any]:

@@ -51,6 +51,10 @@ class RunFolder:
         """Oldest first."""
         return sorted(folder for folder in self.checkpoint_folder.glob("*") if folder.name.isdecimal())
 
+    def has_progress(self) -> bool:
+        """Whether any training would be lost if the run began again."""
+        return any(self.path.rglob("*.safetensors"))
+
     def stored(self) -> Overlay | None:
         """The run's config, or None where a run can begin. A folder that holds anything else is refused."""
         if self.path.exists() and not self.path.is_dir():
@@ -61,9 +65,20 @@ class RunFolder:
         if "raypipe_format" not in config:
             raise InputError(f"{self.path} holds files that are not a raypipe run. Name a new or empty folder.")
         version = config.pop("raypipe_format")
-        if version != FORMAT:
+        if version != str(FORMAT):
             raise InputError(f"{self.path} has format {version}, and this raypipe reads {FORMAT}. Upgrade raypipe.")
         return config
+
+    def check_inputs(self, inputs: dict[str, str]) -> None:
+        """Refuse to go on with a run whose inputs, given as digests by name, are no longer what they were."""
+        stored = self.stored()
+        if stored and self.has_progress():
+            changed = [name for name in inputs if stored["inputs"].get(name) != inputs[name]]
+            if changed:
+                raise InputError(
+                    f"These inputs have changed since {self.path} was trained: {', '.join(changed)}. "
+                    "Name another folder with --out to train on them, or put them back to resume."
+                )
 
     def store(self, config: Overlay) -> None:
         with atomic_write(self.config_file) as file:
@@ -72,7 +87,10 @@ class RunFolder:
 
     def results(self) -> dict[str, Any] | None:
         """The final scores, once the run has finished."""
-        return json.loads(self.results_file.read_text()) if self.results_file.exists() else None
+        try:
+            return json.loads(self.results_file.read_text()) if self.results_file.exists() else None
+        except ValueError as error:
+            raise InputError(f"{self.results_file} is damaged. Delete it, and the run is scored again.") from error
 
     def store_results(self, results: dict[str, Any]) -> None:
         with atomic_write(self.results_file) as file:

@@ -1,12 +1,11 @@
 """From what a training command was given to the run's folder and settings."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from raypipe.runs.folder import RunFolder, runs_root
-from raypipe.settings import Overlay, S, build, flatten
+from raypipe.settings import Overlay, S, Settings, build, flatten
 from renderers.errors import InputError
 from renderers.storage import digest
 
@@ -28,17 +27,17 @@ class Recipes:
     presets: Mapping[str, Overlay]
 
     def resolve(self, kind: type[S], request: Request, choose_preset: Callable[[], str]) -> tuple[RunFolder, str, S]:
-        """The folder, preset and settings. A run that exists keeps its own, and refuses different ones."""
+        """The folder, preset and settings. A run under way keeps its own, and refuses different ones."""
         if request.preset is not None and request.preset not in self.presets:
             raise InputError(f"There is no preset {request.preset!r}. Choose from {', '.join(self.presets)}.")
         run = RunFolder((request.out or self._default_folder(kind, request)).expanduser().resolve())
-        if re.search(r"/runtime_resources/working_dir_files/", run.path.as_posix()):
+        if "/runtime_resources/working_dir_files/" in run.path.as_posix():
             raise InputError(
                 f"{run.path} is inside the job's temporary copy of its working directory, and would be deleted "
                 "with it. Give --out an absolute path, or leave it out."
             )
         stored = run.stored()
-        if stored is None:
+        if stored is None or not run.has_progress():
             preset = request.preset or choose_preset()
             return run, preset, build(kind, self.presets[preset], request.overlay)
         if stored["task"] != self.task:
@@ -54,6 +53,11 @@ class Recipes:
             )
         return run, stored["preset"], settings
 
+    def config(self, preset: str, settings: Settings, classes: Sequence[str], inputs: dict[str, str]) -> Overlay:
+        """What a run's config.yaml holds."""
+        described = {"task": self.task, "preset": preset, "classes": list(classes), "inputs": inputs}
+        return described | {"settings": settings.model_dump(mode="json")}
+
     def _default_folder(self, kind: type[S], request: Request) -> Path:
         """Named after what was asked for, so that the same command finds it again."""
         asked = dict(flatten(request.overlay))
@@ -62,5 +66,5 @@ class Recipes:
         return runs_root() / f"{self.task}-{request.preset or 'default'}-{digest(values)[:8]}"
 
 
-def _fixed(settings: S) -> Overlay:
+def _fixed(settings: Settings) -> Overlay:
     return {key: value for key, value in flatten(settings.model_dump(mode="json")) if not key.startswith(MAY_CHANGE)}

@@ -82,6 +82,19 @@ def _alexnet(settings: BackboneSettings, pretrained: bool) -> nn.Module:
     return model
 
 
+def check_trainable(backbone: nn.Module, settings: BackboneSettings, images_per_pass: int) -> None:
+    """Refuse an input too small for the network, and batch norm over a single value."""
+    images = torch.zeros(min(images_per_pass, 2), 3, settings.size, settings.size)
+    try:
+        with torch.no_grad():
+            backbone.train()(images)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise InputError(
+            f"{settings.name} cannot take {settings.size} px images, {images_per_pass} at a time ({error}). "
+            "Raise backbone.size or training.batch."
+        ) from error
+
+
 class Normalise(nn.Module):
     """uint8 images (N, H, W, 3) to the backbone's input, (N, 3, H, W) laid out channels-last."""
 

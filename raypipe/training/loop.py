@@ -26,6 +26,14 @@ from renderers.errors import InputError
 
 
 @dataclass(frozen=True)
+class RoundEnd:
+    consumed: int  # samples trained on
+    requested: int  # samples asked for, which can no longer be steered
+    micro_batch: int  # as many images as fit on the device at once
+    prefetch: Prefetcher
+
+
+@dataclass(frozen=True)
 class Review:
     metrics: dict[str, float]
     score: float | None = None  # the round with the highest becomes the run's model; without, the last
@@ -47,8 +55,7 @@ class Task(Protocol):
     def loss(self, model: nn.Module, batch: Tensors) -> torch.Tensor:
         """A value per sample. It must not read values back from the device."""
 
-    def review(self, model: nn.Module, prefetch: Prefetcher, consumed: int, requested: int) -> Review:
-        """End a round. Samples below `requested` have been asked for, and can no longer be steered."""
+    def review(self, model: nn.Module, end: RoundEnd) -> Review: ...
 
     def finish(self, model: nn.Module) -> dict[str, Any]:
         """Score the run's model."""
@@ -133,7 +140,9 @@ class Trainer:
             meter.trained(self._done * settings.batch, loss)
             if self._done in round_ends:
                 meter.flush()
-                self._end_round(prefetch, sum(end <= self._done for end in round_ends), len(round_ends))
+                consumed, requested = self._done * settings.batch, (self._done + AHEAD) * settings.batch
+                end = RoundEnd(consumed, requested, step.micro_batch, prefetch)
+                self._end_round(end, sum(last <= self._done for last in round_ends), len(round_ends))
                 saved_at = time.monotonic()
             elif time.monotonic() - saved_at > 60 * self._placement.checkpoint_minutes:
                 self._save(publish=False)
@@ -142,11 +151,11 @@ class Trainer:
         assert meter
         meter.finish()
 
-    def _end_round(self, prefetch: Prefetcher, number: int, rounds: int) -> None:
-        began, batch = time.monotonic(), self._settings.batch
+    def _end_round(self, end: RoundEnd, number: int, rounds: int) -> None:
+        began = time.monotonic()
         self._group.follow_first(self._model.buffers())  # so that all workers judge the same model
         with evaluating(self._model, self._placement.precision):
-            review = self._task.review(self._model, prefetch, self._done * batch, (self._done + AHEAD) * batch)
+            review = self._task.review(self._model, end)
         improved = review.score is None or self._best is None or review.score >= self._best
         if improved:
             self._best = review.score
@@ -156,7 +165,7 @@ class Trainer:
             "round",
             round=number,
             rounds=rounds,
-            samples=self._done * batch,
+            samples=end.consumed,
             seconds=seconds,
             **review.metrics,
         )

@@ -4,6 +4,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import torch
 
@@ -24,7 +25,10 @@ class Prefetcher:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        self._thread = ThreadPoolExecutor(1, "prefetch")
+        # The current CUDA device is per thread, and a new thread would open a context on the first.
+        self._thread = ThreadPoolExecutor(
+            1, "prefetch", partial(torch.cuda.set_device, device) if self._stream else None
+        )
 
     def __call__(self, requests: Iterable[Pending]) -> Iterator[Tensors]:
         """`requests` is advanced by the caller's thread, exactly AHEAD beyond the batch that it yields."""

@@ -18,6 +18,7 @@ from renderers.errors import InputError
 Tensors = dict[str, torch.Tensor]
 Loss = Callable[[nn.Module, Tensors], torch.Tensor]  # a value per sample
 
+MEMORY_SHARE = 0.65  # of a card; the optimiser, evaluation and rendering take theirs later
 CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 
@@ -98,19 +99,32 @@ class Step:
         stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(stream), torch._dynamo.config.patch(recompile_limit=256):
-                for _ in range(2):
-                    self._accumulate()
+                self._accumulate()  # compiles, and tries convolution algorithms that need much memory
+                torch.cuda.reset_peak_memory_stats()
+                self._accumulate()
+                if torch.cuda.max_memory_allocated() > MEMORY_SHARE * _usable_memory():
+                    return False
                 # The thread that stages batches goes on using CUDA meanwhile.
                 with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                     self._accumulate()
         except torch.OutOfMemoryError:
             return False
+        except torch._dynamo.exc.ShortenTraceback as error:
+            raise InputError(
+                f"The model could not be compiled ({str(error).splitlines()[0]}). Install a C compiler and Python's "
+                "headers, or train with --set placement.compile=false."
+            ) from error
         finally:
             torch.cuda.synchronize()
             for buffer, saved in zip(self._model.buffers(), buffers, strict=True):
                 buffer.copy_(saved)
         self._run = graph.replay
         return True
+
+
+def _usable_memory() -> float:
+    total = torch.cuda.get_device_properties(None).total_memory
+    return total * torch.cuda.get_per_process_memory_fraction(torch.cuda.current_device())
 
 
 def _laid_out_like(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:

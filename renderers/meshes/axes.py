@@ -10,6 +10,7 @@ from renderers.camera import AXES
 from renderers.classes import PASCAL_CLASSES
 from renderers.errors import InputError
 from renderers.meshes.layouts import class_of_folder
+from renderers.plain_yaml import parse_yaml
 
 FILE_NAME = "meshes.yaml"
 
@@ -37,8 +38,7 @@ class AxesFile:
     @classmethod
     def read(cls, path: Path) -> "AxesFile":
         try:
-            # Every value stays a string, so a class called 02691156 or "no" keeps its name.
-            document = yaml.load(path.read_bytes(), yaml.BaseLoader)
+            document = parse_yaml(path.read_bytes())
         except (OSError, yaml.YAMLError) as error:
             raise InputError(f"{path}: cannot be read as YAML ({error}). Correct or remove it.") from error
         document = _mapping(document, f"{path}: ")
@@ -70,9 +70,11 @@ class AxesFile:
 def nearest_axes_file(folder: str, seen: dict[str, AxesFile | None]) -> AxesFile | None:
     """The meshes.yaml in `folder` or the closest one above it. `seen` remembers the answers."""
     if folder not in seen:
-        path = Path(f"{folder}/{FILE_NAME}")
-        if path.is_file():
-            seen[folder] = AxesFile.read(path)
+        paths = [path for path in (Path(f"{folder}/{FILE_NAME}"), Path(f"{folder}/meshes.yml")) if path.is_file()]
+        if len(paths) > 1:
+            raise InputError(f"{folder} has both meshes.yaml and meshes.yml. Keep one.")
+        if paths:
+            seen[folder] = AxesFile.read(paths[0])
         else:
             seen[folder] = nearest_axes_file(folder.rpartition("/")[0], seen) if folder else None
     return seen[folder]

@@ -11,7 +11,7 @@ from renderers.errors import InputError
 from renderers.meshes import cache
 from renderers.meshes.cache import BuiltInShape, Record, Source
 from renderers.meshes.packed import PackedMesh
-from renderers.meshes.sources import find_meshes
+from renderers.meshes.sources import MeshSource, find_meshes
 from renderers.meshes.workers import build_all
 
 OPEN_MAPS = 256  # each holds a file descriptor, and a process often has only 1,024
@@ -83,6 +83,14 @@ class MeshLibrary:
                 raise RuntimeError(f"{cache.name_of(shape)}: {record.failure}")
             entries.append((shape, record.key, record.plain))
         return cls(entries, (), ())
+
+    def identity(self) -> list[object]:
+        """Plain values that change with the meshes or their axes, but not when the files are copied."""
+        sources = (source for source, _, _ in self._entries)
+        return [
+            (s.class_name, s.path.name, s.path.stat().st_size, s.up, s.front) if isinstance(s, MeshSource) else name
+            for s, name in zip(sources, self.names, strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self._entries)

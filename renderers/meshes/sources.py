@@ -77,6 +77,9 @@ def _files(top: Path) -> Iterator[tuple[str, str, str | None]]:
     if not files and not any(under.values()):
         raise InputError(f"{top}: holds no meshes. Add files that end in {FORMATS}, or unpack its archives.")
 
+    splits = {entry.name.lower() for entry in folders if under[entry.path]}
+    if "train" in splits and splits & {"test", "val", "valid", "validation"}:
+        raise InputError(f"{top}: its folders are splits, not classes. Name one, such as {top / 'train'}.")
     synset = next((str(folder) for folder in (top, Path(real)) if SYNSET.fullmatch(folder.name)), None)
     if not synset:  # below a synset the folders are models, and ShapeNet ships a few empty ones
         _refuse_empty_classes({Path(folder): bool(meshes) for folder, meshes in under.items()})

@@ -6,7 +6,6 @@ import numpy as np
 from numba import cuda
 
 from renderers.backgrounds import Backgrounds
-from renderers.errors import InputError
 from renderers.meshes.packed import FACES, PackedMesh
 from renderers.raster import coverage, filtering, shading
 from renderers.raster.jit import keyed_on_sources
@@ -17,7 +16,7 @@ from renderers.views import MESHES_AT_ONCE, Frames, Meshes, Samples
 BLOCK = 128
 THREADS_PER_VIEW = 1 << 16  # a mesh with fewer faces spreads each face's rows over several threads
 LAUNCH_KEYS = 1 << 26  # 512 MB
-RESIDENT_WORDS = 1 << 30  # 4 GB of meshes, after which they are dropped and loaded again as needed
+RESIDENT_SHARE = 0.2  # of the card, for meshes; beyond it they are dropped and loaded again as needed
 
 kernel = cuda.jit(cache=True, fastmath=True)
 
@@ -76,12 +75,17 @@ def _colour(
 class ResidentMeshes:
     """One array on the GPU, to which meshes are appended as views ask for them."""
 
+    words: Any
+    floats: Any
+
     def __init__(self) -> None:
         self._bases: dict[int, int] = {}
         self._used = 0
+        self._most_words = RESIDENT_SHARE * min(cuda.current_context().get_memory_info().total, 2**40) / 4
         self._allocate(1)
 
     def _allocate(self, capacity: int) -> None:
+        self.words = self.floats = None  # let go of the old array first
         self.words = cuda.device_array(capacity, np.int32)
         self.floats = self.words.view(np.float32)
 
@@ -91,7 +95,7 @@ class ResidentMeshes:
         if needed > len(self.words):
             self._bases, self._used = {}, 0
             batch = sum(len(mesh.words) for mesh in meshes.values())
-            capacity = max(batch, min(2 * needed, RESIDENT_WORDS))
+            capacity = max(batch, int(min(2 * needed, self._most_words)))
             if capacity > len(self.words):
                 self._allocate(capacity)
         for index, mesh in meshes.items():
@@ -104,11 +108,6 @@ class ResidentMeshes:
 
 class CudaRasteriser:
     def __init__(self, meshes: Meshes, backgrounds: Backgrounds, size: int, samples: Samples, gpu: int) -> None:
-        if not cuda.is_available():
-            raise InputError(
-                "Numba finds no usable GPU. Check the driver and install raypipe's cuda extra "
-                "(pip install '.[cuda]'), or render on the CPU."
-            )
         self._meshes, self._size, self._samples, self._gpu = meshes, size, samples, cuda.gpus[gpu]
         with self._gpu:
             self._resident = ResidentMeshes()

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 
+from raypipe.pose.inputs import PoseInputs
 from raypipe.pose.model import ViewpointModel
 from raypipe.pose.settings import POSE, PoseSettings
 from raypipe.runs.folder import RunFolder
@@ -40,8 +41,7 @@ def run(tmp_path_factory):
         bias[:, :, 0] = 20
         bias[PASCAL_CLASSES.index("car"), [0, 1, 2], [90, 10, 355]] = 40
     safetensors.torch.save_file(model.state_dict(), folder.model_file)
-    stored = {"task": "pose", "preset": "tiny", "classes": list(PASCAL_CLASSES)}
-    folder.store(stored | {"settings": settings.model_dump(mode="json")})
+    folder.store(POSE.config("tiny", settings, PASCAL_CLASSES, {}))
     return folder.path
 
 
@@ -63,6 +63,8 @@ def run(tmp_path_factory):
         ("--val cats.csv", "no meshes for the class cat"),
         ("--view-prior cats.csv", "no row for any class"),
         ("--real cars.csv --test cars.csv", "share 1 image"),
+        ("--set training.batch=1", "1 at a time"),
+        ("--set views.crop=square", "must be stretch"),
         ("--out classes", "not a raypipe run"),
     ],
 )
@@ -70,6 +72,19 @@ def test_bad_input_is_refused_before_ray_starts(raypipe, here, options, message)
     done = raypipe("pose", "train", "--preset", "tiny", "--out", "run", *options.split())
     assert (done.code, done.out) == (2, "") and message in done.err
     assert not Path("run").exists()
+
+
+def test_other_axes_are_not_the_same_run(raypipe, here):
+    Path("classes/bus").rmdir()
+    settings = build(PoseSettings, POSE.presets["tiny"], {"meshes": "classes"})
+    finished = RunFolder(Path("empty"))
+    finished.store(POSE.config("tiny", settings, ["car"], PoseInputs.open(settings).digests()))
+    finished.model_file.touch()
+    finished.store_results({})
+    assert "already finished" in raypipe("pose", "train", "--out", "empty").err
+    Path("classes/meshes.yml").write_text("front: +x")
+    done = raypipe("pose", "train", "--out", "empty")
+    assert done.code == 2 and "changed since" in done.err
 
 
 def test_evaluate(raypipe, here, run):
@@ -98,6 +113,8 @@ def test_predict_prints_angles_and_draws_the_front_to_the_left(raypipe, here, ru
     ("arguments", "message"),
     [
         ("a.png --class cat", "no class 'cat'"),
+        ("a.png --class car --box 0.1,0.1,0.9,0.9", "fractions"),
+        ("empty --class car", "holds no images"),
         ("missing.png --class car", "missing.png"),
         ("cars.csv --class car", "cannot be read as an image"),
         ("a.png --class car --box 5,5,1", "X0,Y0,X1,Y1"),

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -96,7 +97,7 @@ def simulate():
     views = one_view_each(meshes, Backgrounds(), patterns=1)
     views["angles_deg"][0], views["distance"][0] = (20, 25, 10), 0.25  # through the near plane
     cuda.THREADS_PER_VIEW = 16
-    cuda.LAUNCH_KEYS, cuda.RESIDENT_WORDS = 1500, 1  # several launches, and meshes that must make room
+    cuda.LAUNCH_KEYS, cuda.RESIDENT_SHARE = 1500, 0  # several launches, and meshes that must make room
     for samples in (4, 2):
         frames = [render("raster", meshes, Backgrounds(), views, size=13, samples=samples, gpu=g) for g in (None, 0)]
         assert all(0 < coverage.mean() < 255 for coverage in frames[1].coverage)
@@ -129,3 +130,25 @@ print([(sum(k.stats.cache_hits.values()), sum(k.stats.cache_misses.values())) fo
 """
     run_python(code)
     assert run_python(code).strip() == "[(1, 0), (1, 0)]"
+
+
+def test_the_cuda_kernels_compile_without_double_precision(monkeypatch):
+    """The simulator checks no types; NVIDIA's compiler does, and needs no GPU."""
+    pytest.importorskip("numba_cuda", reason="needs the cuda extra")
+    from numba import from_dtype, types
+
+    from renderers.raster import cuda
+    from renderers.raster.shots import SHOT
+
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
+    shots, words, floats = from_dtype(SHOT)[::1], types.int32[::1], types.float32[::1]
+    keys, sample_x = types.int64[:, ::1], types.UniTuple(types.float32, 4)
+    for kernel, signature in (
+        (cuda._cover, (shots, types.int32[:, ::1], words, floats, keys, sample_x, types.int64)),
+        (
+            cuda._colour,
+            (shots, words, floats, words, keys, sample_x, types.uint8[:, :, :, ::1], types.uint8[:, :, ::1]),
+        ),
+    ):
+        ptx, _ = cuda.cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0), fastmath=True)
+        assert ".f32" in ptx and ".f64" not in ptx

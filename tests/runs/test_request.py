@@ -16,7 +16,8 @@ def resolve(out=None, preset=None, chosen="cpu", **overlay):
 @pytest.fixture
 def started(tmp_path):
     run, preset, settings = resolve(tmp_path, "tiny", seed=5)
-    run.store({"task": "pose", "preset": preset, "settings": settings.model_dump(mode="json")})
+    run.store(POSE.config(preset, settings, ["no", "010", "null"], {"meshes": "a"}))
+    run.model_file.touch()
     return tmp_path, settings
 
 
@@ -68,10 +69,10 @@ def test_one_command_at_a_time(tmp_path):
 
 def test_config_files_and_assignments(tmp_path):
     (tmp_path / "c.yaml").write_text(
-        "\ufefftraining:\r\n  rate: 1e-3\r\nviews.crop: square\r\nmeshes: a b\r\n", "utf-8"
+        "\ufefftraining:\r\n  rate: 1e-3\r\nbackbone.name: vgg11\r\nmeshes: a b\r\n", "utf-8"
     )
     settings = build(PoseSettings, read_yaml(tmp_path / "c.yaml"), parse_assignments(["views.distance=[2, 3]"]))
-    assert (settings.training.rate, settings.views.crop, settings.views.distance) == (1e-3, "square", (2, 3))
+    assert (settings.training.rate, settings.backbone.name, settings.views.distance) == (1e-3, "vgg11", (2, 3))
     assert settings.meshes[0].is_absolute() and settings.meshes[0].name == "a b"
 
 
@@ -81,3 +82,25 @@ def test_a_line_cut_short_by_a_crash_does_not_spoil_the_metrics(tmp_path):
     with showing_progress(file):
         MetricsLog(file).add("start", samples=0)
     assert [event["event"] for event in read_events(file)[0]] == ["ready", "start"]
+
+
+def test_a_run_that_trained_nothing_takes_new_settings(started):
+    RunFolder(started[0]).model_file.unlink()
+    assert resolve(started[0], "tiny", seed=6)[2].seed == 6
+
+
+def test_stored_names_stay_text_and_changed_inputs_are_refused(started):
+    run = RunFolder(started[0])
+    assert run.stored()["classes"] == ["no", "010", "null"]
+    run.check_inputs({"meshes": "a"})
+    with pytest.raises(InputError, match=r"changed since .* meshes"):
+        run.check_inputs({"meshes": "b"})
+
+
+def test_yaml_has_no_octal_numbers_and_no_repeated_keys(tmp_path):
+    assignments = parse_assignments(["seed=010", "antialiasing=2", "head.harmonics=null", "views.cut=no"])
+    settings = build(PoseSettings, POSE.presets["cpu"], assignments)
+    assert (settings.seed, settings.antialiasing, settings.head.harmonics, settings.views.cut) == (10, 2, None, False)
+    (tmp_path / "c.yaml").write_text("training: {batch: 8}\ntraining: {rate: 0.1}")
+    with pytest.raises(InputError, match="line 2 repeats the key 'training'"):
+        read_yaml(tmp_path / "c.yaml")

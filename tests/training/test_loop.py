@@ -13,7 +13,7 @@ from raypipe.sampleahead.supply import LocalSupply
 from raypipe.settings import build
 from raypipe.training.checkpoints import read_latest, read_tensors
 from raypipe.training.group import Group
-from raypipe.training.loop import Review, Trainer
+from raypipe.training.loop import Review, RoundEnd, Trainer
 from renderers.errors import InputError
 
 SMALL = {
@@ -100,7 +100,7 @@ def test_the_probe_finds_a_planted_hard_region(tmp_path):
     settings = build(PoseSettings, POSE.presets["tiny"], SMALL, {"sampler.probes": 3})
     task = PoseTask(PoseInputs.open(settings), Group(torch.device("cpu")), LocalSupply)
     task.start(None)
-    task.review(Knowing(), prefetch, 0, 8)
+    task.review(Knowing(), RoundEnd(0, 8, 5, prefetch))
     assert task.sampler_state()["difficulty"] == pytest.approx(np.eye(24)[7], abs=1e-6)
     assert (task.request(8, 8)()["classes"] == 3).all()
 
