@@ -64,6 +64,7 @@ class PoseSettings(SceneSettings):
 
 _TUNED: Overlay = {
     "views": {"stretch": 0.15, "repaint": 0.5, "jitter": 0.06, "cut": True},
+    "lens": {"blur": 0.025, "colour": 0.3},
     "head": {"grid": 4, "harmonics": 32, "smoothing_deg": 10},
 }
 
@@ -81,6 +82,7 @@ POSE = Recipes(
         "demo": {
             **_TUNED,
             "views.repaint": 0.2,
+            "lens": {},
             "antialiasing": 2,
             "sampler": {"probes": 1, "alpha": 0.5, "beta": 2},
             "backbone": {"name": "resnet10t", "size": 48, "pretrained": False},
@@ -90,8 +92,8 @@ POSE = Recipes(
             **_TUNED,
             "antialiasing": 2,
             "sampler.probes": 1,
-            "backbone": {"name": "resnet18", "size": 128},
-            "training": {"samples": 128_000, "batch": 64, "rounds": 4, "rate": 4e-4},
+            "backbone": {"name": "resnet18", "size": 128, "frozen_stride": 8},
+            "training": {"samples": 176_000, "batch": 64, "rounds": 4, "rate": 1e-3},
         },
         "gpu": {
             **_TUNED,

@@ -45,13 +45,20 @@ def build_backbone(settings: BackboneSettings, *, initialise: bool) -> Any:
                 "with --set backbone.weights=FILE, or start from scratch with --set backbone.pretrained=false."
             ) from error
         raise InputError(f"{name} cannot be built at {settings.size} px ({cause}).") from error
-    modules = dict(backbone.named_modules())
-    for frozen in settings.freeze:
-        if frozen not in modules:
-            known = ", ".join(child for child, _ in backbone.named_children())
-            raise InputError(f"backbone.freeze: {name} has no module {frozen!r}. It has {known}.")
-        modules[frozen].requires_grad_(False)
+    if settings.pretrained or settings.weights:
+        _freeze(backbone, settings.frozen_stride)
     return backbone
+
+
+def _freeze(backbone: nn.Module, stride: int) -> None:
+    """Everything up to the last stage of at most this stride. A plain transformer has no such stage."""
+    stages = [stage["module"] for stage in getattr(backbone, "feature_info", ()) if stage["reduction"] <= stride]
+    if stages:
+        modules = list(backbone.modules())
+        *_, last = backbone.get_submodule(stages[-1]).modules()
+        for module in modules[1 : modules.index(last) + 1]:
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
 
 
 def _from_timm(settings: BackboneSettings, pretrained: bool) -> nn.Module:

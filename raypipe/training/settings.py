@@ -12,7 +12,7 @@ class BackboneSettings(Settings):
     size: int = Field(default=128, ge=16, le=1024)
     pretrained: bool = True  # start from the published weights
     weights: AbsolutePath | None = None  # or from this .safetensors file
-    freeze: tuple[str, ...] = ()  # modules, by name, that are not trained
+    frozen_stride: int = Field(default=0, ge=0)  # pretrained stages up to this stride are not trained
 
 
 class TrainingSettings(Settings):

@@ -6,6 +6,7 @@ import torch
 from raypipe.pose.model import ViewpointModel, chance_correct, geometry_aware_loss, most_likely
 from raypipe.pose.settings import POSE, HeadSettings, PoseSettings
 from raypipe.settings import build
+from raypipe.training.backbones import build_backbone
 from raypipe.training.settings import BackboneSettings
 from renderers.errors import InputError
 
@@ -60,6 +61,22 @@ def test_backbones_of_every_family_take_the_default_head(name):
     assert model(torch.zeros((2, 96, 96, 3), dtype=torch.uint8), torch.tensor([0, 1])).shape == (2, 3, 360)
 
 
+@pytest.mark.parametrize(
+    ("name", "pretrained", "first_trained"),
+    [
+        ("resnet18", True, "layer3.0.conv1.weight"),
+        ("resnet18", False, "conv1.weight"),
+        ("test_convnext", True, "stages.2.downsample.0.weight"),
+        ("test_vit", True, "cls_token"),
+    ],
+)
+def test_early_pretrained_stages_can_be_frozen(name, pretrained, first_trained):
+    backbone = build_backbone(BackboneSettings(name=name, pretrained=pretrained, frozen_stride=8), initialise=False)
+    trained = [key for key, parameter in backbone.named_parameters() if parameter.requires_grad]
+    names = [key for key, _ in backbone.named_parameters()]
+    assert trained == names[names.index(first_trained) :]
+
+
 def test_weights_come_from_a_file_and_go_back_into_plain_timm(tmp_path):
     source = timm.create_model("test_resnet")
     safetensors.torch.save_file(source.state_dict(), tmp_path / "w.safetensors")
@@ -77,7 +94,6 @@ def test_weights_come_from_a_file_and_go_back_into_plain_timm(tmp_path):
         ({"name": "resnet_18"}, "Did you mean resnet18"),
         ({"name": "inception_resnet_v2", "size": 74}, "cannot take 74 px"),
         ({"weights": __file__}, "not an existing .safetensors"),
-        ({"freeze": ["stem"]}, "no module 'stem'"),
         ({"pretrained": True}, "backbone.pretrained=false"),
     ],
 )
