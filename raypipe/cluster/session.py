@@ -48,8 +48,9 @@ class Session:
 
     def __enter__(self) -> "Session":
         if self.local:
-            token = {"RAY_AUTH_TOKEN": _TOKEN}
-            self._stack.enter_context(mock.patch.dict(os.environ, LOOPBACK | token))
+            # At Ray's default niceness of 15, any other busy program all but stops a CPU trainer.
+            own = {"RAY_AUTH_TOKEN": _TOKEN, "RAY_worker_niceness": "0"}
+            self._stack.enter_context(mock.patch.dict(os.environ, LOOPBACK | own))
         return self
 
     def __exit__(self, *_: object) -> None:

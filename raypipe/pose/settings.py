@@ -86,7 +86,7 @@ POSE = Recipes(
             "antialiasing": 2,
             "sampler": {"probes": 1, "alpha": 0.5, "beta": 2},
             "backbone": {"name": "resnet10t", "size": 48, "pretrained": False},
-            "training": {"samples": 48_000, "batch": 64, "rounds": 3, "rate": 2e-3},
+            "training": {"samples": 40_000, "batch": 64, "rounds": 3, "rate": 2e-3},
         },
         "cpu": {
             **_TUNED,
