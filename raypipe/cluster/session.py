@@ -48,8 +48,9 @@ class Session:
 
     def __enter__(self) -> "Session":
         if self.local:
-            token = {"RAY_AUTH_TOKEN": _TOKEN}
-            self._stack.enter_context(mock.patch.dict(os.environ, LOOPBACK | token))
+            # At Ray's default niceness of 15, any other busy program all but stops a CPU trainer.
+            own = {"RAY_AUTH_TOKEN": _TOKEN, "RAY_worker_niceness": "0"}
+            self._stack.enter_context(mock.patch.dict(os.environ, LOOPBACK | own))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -68,6 +69,15 @@ class Session:
         self.connect()
         free = available_resources_per_node().values()
         return [Node(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in free]
+
+    def default_preset(self) -> str:
+        """By what the cluster has, busy or not."""
+        if self.local:
+            return "gpu" if self.nodes()[0].gpus else "cpu"
+        import ray
+
+        self.connect()
+        return "gpu" if ray.cluster_resources().get("GPU") else "cpu"
 
     def connect(self) -> None:
         import ray

@@ -1,8 +1,8 @@
 """Settings of a pose run, and the presets. docs/settings.md describes every key."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from raypipe.pose.buckets import BucketGrid
 from raypipe.pose.planner import Randomisation
@@ -27,7 +27,7 @@ class SceneSettings(Settings):
     backgrounds: AbsolutePath | None = None
     view_prior: AbsolutePath | None = None
     renderer: Backend = "raster"
-    antialiasing: Samples = 4
+    antialiasing: Annotated[Samples, BeforeValidator(lambda x: int(x) if isinstance(x, str) else x)] = 4
     buckets: BucketGrid = BucketGrid()
     views: Randomisation = Randomisation()
 
@@ -55,9 +55,16 @@ class PoseSettings(SceneSettings):
     training: TrainingSettings = TrainingSettings()
     placement: Placement = Placement()
 
+    @model_validator(mode="after")
+    def _check_crop(self) -> Self:
+        if self.views.crop != "stretch":
+            raise ValueError("views.crop must be stretch for training, because a photo's box is stretched too")
+        return self
+
 
 _TUNED: Overlay = {
     "views": {"stretch": 0.15, "repaint": 0.5, "jitter": 0.06, "cut": True},
+    "lens": {"blur": 0.025, "colour": 0.3},
     "head": {"grid": 4, "harmonics": 32, "smoothing_deg": 10},
 }
 
@@ -75,17 +82,18 @@ POSE = Recipes(
         "demo": {
             **_TUNED,
             "views.repaint": 0.2,
+            "lens": {},
             "antialiasing": 2,
             "sampler": {"probes": 1, "alpha": 0.5, "beta": 2},
             "backbone": {"name": "resnet10t", "size": 48, "pretrained": False},
-            "training": {"samples": 48_000, "batch": 64, "rounds": 3, "rate": 2e-3},
+            "training": {"samples": 40_000, "batch": 64, "rounds": 3, "rate": 2e-3},
         },
         "cpu": {
             **_TUNED,
             "antialiasing": 2,
             "sampler.probes": 1,
-            "backbone": {"name": "resnet18", "size": 128},
-            "training": {"samples": 128_000, "batch": 64, "rounds": 4, "rate": 4e-4},
+            "backbone": {"name": "resnet18", "size": 128, "frozen_stride": 8},
+            "training": {"samples": 176_000, "batch": 64, "rounds": 4, "rate": 1e-3},
         },
         "gpu": {
             **_TUNED,

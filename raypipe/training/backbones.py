@@ -45,13 +45,20 @@ def build_backbone(settings: BackboneSettings, *, initialise: bool) -> Any:
                 "with --set backbone.weights=FILE, or start from scratch with --set backbone.pretrained=false."
             ) from error
         raise InputError(f"{name} cannot be built at {settings.size} px ({cause}).") from error
-    modules = dict(backbone.named_modules())
-    for frozen in settings.freeze:
-        if frozen not in modules:
-            known = ", ".join(child for child, _ in backbone.named_children())
-            raise InputError(f"backbone.freeze: {name} has no module {frozen!r}. It has {known}.")
-        modules[frozen].requires_grad_(False)
+    if settings.pretrained or settings.weights:
+        _freeze(backbone, settings.frozen_stride)
     return backbone
+
+
+def _freeze(backbone: nn.Module, stride: int) -> None:
+    """Everything up to the last stage of at most this stride. A plain transformer has no such stage."""
+    stages = [stage["module"] for stage in getattr(backbone, "feature_info", ()) if stage["reduction"] <= stride]
+    if stages:
+        modules = list(backbone.modules())
+        *_, last = backbone.get_submodule(stages[-1]).modules()
+        for module in modules[1 : modules.index(last) + 1]:
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
 
 
 def _from_timm(settings: BackboneSettings, pretrained: bool) -> nn.Module:
@@ -80,6 +87,19 @@ def _alexnet(settings: BackboneSettings, pretrained: bool) -> nn.Module:
         model.load_state_dict({k: v for k, v in weights.items() if not k.startswith("classifier.6.")})
     model.pretrained_cfg = IMAGENET
     return model
+
+
+def check_trainable(backbone: nn.Module, settings: BackboneSettings, images_per_pass: int) -> None:
+    """Refuse an input too small for the network, and batch norm over a single value."""
+    images = torch.zeros(min(images_per_pass, 2), 3, settings.size, settings.size)
+    try:
+        with torch.no_grad():
+            backbone.train()(images)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise InputError(
+            f"{settings.name} cannot take {settings.size} px images, {images_per_pass} at a time ({error}). "
+            "Raise backbone.size or training.batch."
+        ) from error
 
 
 class Normalise(nn.Module):
