@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from raypipe.web.balance import plan_epoch
 from raypipe.web.cleaning import DROP, clean
 from raypipe.web.evidence import Evidence, collect, summarise
 from raypipe.web.probabilities import CHUNK_VALUES, mean_probabilities
@@ -16,12 +17,16 @@ WRONG_SHARE = OUTSIDE_SHARE = 0.15
 
 
 def cleaning(rows: int = 2_400_000, classes: int = 1000) -> dict[str, Any]:
-    """Average, summarise, collect and clean made-up predictions. Making them up is not timed."""
+    """Plan an epoch; then average, summarise, collect and clean made-up predictions. Making them up is not timed."""
     rng = np.random.default_rng(0)
     true = rng.integers(classes, size=rows, dtype=np.int32)
     given = np.where(rng.random(rows) < WRONG_SHARE, rng.integers(classes, size=rows, dtype=np.int32), true)
     true[rng.random(rows) < OUTSIDE_SHARE] = DROP
-    making_s = 0.0
+    skewed = (classes * rng.random(rows, np.float32) ** 2).astype(np.int32)
+    began = time.perf_counter()
+    plan_epoch(skewed, count=rows, strength=1, seed=[0])
+    plan_s, making_s = time.perf_counter() - began, 0.0
+    del skewed
 
     def chunks() -> Iterator[tuple[np.ndarray, Evidence]]:
         nonlocal making_s
@@ -43,6 +48,7 @@ def cleaning(rows: int = 2_400_000, classes: int = 1000) -> dict[str, Any]:
     return {
         "rows": rows,
         "classes": classes,
+        "plan_epoch_s": plan_s,
         "summarise_s": collected - began - making_s,
         "clean_s": finished - collected,
         "total_s": finished - began - making_s,

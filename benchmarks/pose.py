@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from benchmarks.workload import pose_data, real_scene
+from benchmarks.workload import data_folder, real_scene
 from raypipe.cli.options import Set, overlay
 from raypipe.runs.metrics import read_events
 from raypipe.runs.request import Request
@@ -26,7 +26,7 @@ def pose(
 
     if out.exists():
         raise InputError(f"{out} exists, and a resumed run would be timed wrongly. Name a new folder.")
-    inputs = real_scene() | {"view_prior": pose_data() / "pascal3d_labels" / "train_views.csv"}
+    inputs = real_scene() | {"view_prior": data_folder("pose") / "pascal3d_labels" / "train_views.csv"}
     began = time.perf_counter()
     run, _ = train_pose(Request(out, preset, overlay(None, assignments, inputs)))
     figures: dict[str, Any] = {"preset": preset, "total_s": time.perf_counter() - began}
@@ -38,6 +38,6 @@ def pose(
 
         predictor = Predictor.load(run.path)
         for table in TEST_SETS:
-            scores = predictor.evaluate(pose_data() / table)
+            scores = predictor.evaluate(data_folder("pose") / table)
             figures[table] = {name: scores[name] for name in ("count", "acc_pi_6", "median_error_deg", "pooled")}
     return figures

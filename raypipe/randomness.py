@@ -17,6 +17,7 @@ class Stream(IntEnum):
     REAL_ORDER = 6
     TEST_BUCKETS = 7
     LENS = 8
+    AUGMENT = 9
 
 
 def uniforms(seed: int, stream: Stream, start: int, count: int, width: int) -> np.ndarray:

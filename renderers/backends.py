@@ -47,5 +47,5 @@ def check_backend(backend: Backend, gpu: int | None) -> None:
         if not usable:
             raise InputError(
                 "Numba cannot use a GPU here. Install raypipe's cuda extra (pip install '.[cuda]') and check the "
-                "driver, or render on CPUs (in training: --set placement.renderers=8)."
+                "driver, or render on CPUs (in training: --set placement.loaders=8)."
             )

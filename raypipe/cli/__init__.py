@@ -1,6 +1,6 @@
 """The `raypipe` command. It parses and prints; commands import what they need, so that help is quick."""
 
-from raypipe.cli import pose
+from raypipe.cli import pose, web
 from raypipe.cli.console import new_app, run_app
 from raypipe.cli.render import render
 
@@ -8,6 +8,7 @@ app = new_app("Train vision models where clean labels are scarce.")
 app.command()(pose.demo)
 app.command()(render)
 app.add_typer(pose.app, name="pose")
+app.add_typer(web.app, name="web")
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ Backgrounds = Annotated[Path | None, Option(metavar="DIR", help="Photos to put b
 ViewPrior = Annotated[Path | None, Option(metavar="CSV", help="Where views lie: class, azimuth, elevation.")]
 Up = Annotated[str | None, Option(metavar="AXIS", help="The meshes' up axis, such as +y.")]
 Front = Annotated[str | None, Option(metavar="AXIS", help="The axis that the meshes face, such as +z.")]
+Workers = Annotated[int | None, Option(help="Data-parallel workers; by default one per GPU.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

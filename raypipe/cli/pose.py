@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from raypipe.cli.console import new_app
-from raypipe.cli.options import AsJson, Backgrounds, Config, Front, Out, Seed, Set, Up, ViewPrior, overlay
+from raypipe.cli.options import AsJson, Backgrounds, Config, Front, Out, Seed, Set, Up, ViewPrior, Workers, overlay
 from raypipe.cli.scores import format_scores
 
 app = new_app("Viewpoint models: trained on renders, scored on photos.")
@@ -37,7 +37,7 @@ def train(
     config: Config = None,
     assignments: Set = None,
     seed: Seed = None,
-    workers: Annotated[int | None, Option(help="By default one per GPU, or one on CPUs.")] = None,
+    workers: Workers = None,
 ) -> None:
     """Train on renders that SampleAhead steers. The same command again resumes."""
     options = {

@@ -1,4 +1,4 @@
-"""Viewpoint scores as text."""
+"""Scores as text."""
 
 from typing import Any
 
@@ -20,6 +20,24 @@ def format_scores(scores: dict[str, Any]) -> str:
     for name, values in (*scores["detection_per_class"].items(), ("mean (AVP without bottle)", scores)):
         detected += [[name, *("" if x is None else f"{x:.1f}" for x in (values["ap"], *values["avp"].values()))]]
     return f"{_align(rows)}\n\n{_align(detected)}"
+
+
+def format_accuracy(scores: dict[str, Any]) -> str:
+    named = (*scores["per_class"].items(), ("class mean", scores["class_mean"]), ("all", scores))
+    rows = [
+        [name, f"{x['count']:,}" if "count" in x else "", f"{x['top1']:.4f}", f"{x['top5']:.4f}"] for name, x in named
+    ]
+    return _align([["class", "images", "top-1", "top-5"], *rows])
+
+
+def format_rounds(results: dict[str, Any]) -> str:
+    rows = [["round", "kept", "relabelled", "dropped", "best model's top-1", "ensemble's top-1", "top-5"]]
+    for number, done in enumerate(results["rounds"]):
+        counts = (f"{done[action]:,}" for action in ("kept", "relabelled", "dropped"))
+        scores = (f"{score:.4f}" for score in (max(done["models_top1"]), done["top1"], done["top5"]))
+        rows.append([str(number), *counts, *scores])
+    noisy = ", held out of the training data, so their labels are noisy" * results["val_is_noisy"]
+    return f"{_align(rows)}\nScored on {results['val_images']:,} validation images{noisy}."
 
 
 def _align(rows: list[list[str]]) -> str:

@@ -5,6 +5,7 @@ Workers own them, and they hold nothing that a checkpoint does not, so they star
 
 import itertools
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from raypipe.cluster.plan import Plan
 from raypipe.randomness import Stream
 from raypipe.sampleahead.sampler import Sampler, State
-from raypipe.sampleahead.supply import Batch, Generator, OpenGenerator, Pending
+from raypipe.sampleahead.supply import Batch, Generator, OpenGenerator, OpenSupply, Pending
 
 SMALLEST_TASK = 16
 
@@ -46,8 +47,21 @@ class RenderActor:
         return self._generator.draw(stream, start, buckets)
 
 
-def start_sampler(sampler: Sampler) -> Any:
-    return SampleAhead.options(scheduling_strategy="DEFAULT").remote(sampler)  # type: ignore[attr-defined]
+def with_actors(work: Callable[[Any, OpenSupply], Any], plan: Plan, group: Any) -> Any:
+    """Call `work` in a Train worker with its group, and the means to start its actors."""
+    import torch  # render actors import this module, and have no use for torch
+    from ray.train.collective import broadcast_from_rank_zero
+
+    def open_supply(open_generator: OpenGenerator, sampler: Sampler) -> ActorSupply:
+        actor = None
+        if group.rank == 0:
+            actor = SampleAhead.options(scheduling_strategy="DEFAULT").remote(sampler)  # type: ignore[attr-defined]
+        if group.size > 1:
+            actor = broadcast_from_rank_zero(actor)
+        uuid = f"GPU-{torch.cuda.get_device_properties(group.device).uuid}" if plan.render_on_gpu else None
+        return ActorSupply(open_generator, actor, plan, uuid)
+
+    return work(group, open_supply)
 
 
 class ActorSupply:
@@ -56,11 +70,11 @@ class ActorSupply:
     def __init__(self, open_generator: OpenGenerator, sampler: Any, plan: Plan, gpu_uuid: str | None) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor = RenderActor.options(  # type: ignore[attr-defined]
-            num_cpus=plan.renderer_cpus, scheduling_strategy="DEFAULT" if plan.renderer_cpus else here
+            num_cpus=plan.loader_cpus, scheduling_strategy="DEFAULT" if plan.loader_cpus else here
         )
         shared = ray.put(open_generator)
-        self._sampler, self._pool_size = sampler, plan.renderers
-        self._renderers = itertools.cycle([actor.remote(shared, gpu_uuid) for _ in range(plan.renderers)])
+        self._sampler, self._pool_size = sampler, plan.loaders
+        self._renderers = itertools.cycle([actor.remote(shared, gpu_uuid) for _ in range(plan.loaders)])
 
     def steered(self, start: int, count: int) -> Pending:
         parts = [

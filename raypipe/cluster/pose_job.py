@@ -31,8 +31,9 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
         meshes = inputs.scene.meshes
         log.info(f"{len(meshes):,} meshes in {len(meshes.classes):,} classes, {len(inputs.scene.prior):,} buckets")
         plan = make_plan(session.nodes(), settings.placement, settings.training.batch)
-        log.info(plan)
+        log.info(plan.describe("render actor"))
 
+        from raypipe.cluster.actors import with_actors
         from raypipe.cluster.train import run_workers
         from raypipe.pose.task import check_model, train_worker
         from raypipe.training.checkpoints import read_latest
@@ -46,7 +47,7 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
             draw_renders(inputs.scene, run.path / "renders.png")
             session.connect()
             with showing_progress(run.metrics_file):
-                results = run_workers(partial(train_worker, inputs, run), plan, run.path)
+                results = run_workers(partial(with_actors, partial(train_worker, inputs, run), plan), plan, run.path)
             final = read_latest(run)
             assert final
             draw_difficulty(inputs.scene, final.sampler["difficulty"].numpy(), run.path / "difficulty.png")

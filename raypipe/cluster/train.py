@@ -11,20 +11,16 @@ import ray
 import torch
 from ray import train
 from ray.train.backend import Backend
-from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _setup_torch_process_group, _TorchBackend
 
-from raypipe.cluster.actors import ActorSupply, start_sampler
 from raypipe.cluster.plan import Plan
 from raypipe.runs import RunFailed
-from raypipe.sampleahead.sampler import Sampler
-from raypipe.sampleahead.supply import OpenGenerator, OpenSupply, Supply
 from raypipe.training.group import Group
 from raypipe.training.memory import keep_freed_memory
 from renderers.errors import InputError
 
-Work = Callable[[Group, OpenSupply], Any]
+Work = Callable[[Group], Any]
 
 
 @dataclass
@@ -80,17 +76,8 @@ def _worker(config: dict[str, Any]) -> Any:
     torch.set_num_threads(plan.worker_cpus)
     if not plan.gpu:
         keep_freed_memory()
-    group = Group(get_device(), context.get_world_rank(), context.get_world_size())
-
-    def open_supply(open_generator: OpenGenerator, sampler: Sampler) -> Supply:
-        actor = start_sampler(sampler) if group.rank == 0 else None
-        if group.size > 1:
-            actor = broadcast_from_rank_zero(actor)
-        uuid = f"GPU-{torch.cuda.get_device_properties(group.device).uuid}" if plan.render_on_gpu else None
-        return ActorSupply(open_generator, actor, plan, uuid)
-
     try:
-        return ray.get(config["work"])(group, open_supply)
+        return ray.get(config["work"])(Group(get_device(), context.get_world_rank(), context.get_world_size()))
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, InputError):
             raise error.cause from None

@@ -31,11 +31,7 @@ class Predictor:
     def load(cls, path: Path) -> "Predictor":
         """A run's model, on the GPU if there is one. It needs neither Ray nor the run's inputs."""
         run = RunFolder(path)
-        stored = run.stored() if run.config_file.is_file() else None
-        if stored is None or stored["task"] != "pose":
-            raise InputError(f"{path} is not a pose run. Name the folder that `raypipe pose train` printed.")
-        if not run.model_file.exists():
-            raise InputError(f"{path} has no model yet. Let its training finish a round.")
+        stored = run.trained("pose")
         settings = build(PoseSettings, stored["settings"])
         model = ViewpointModel(settings.backbone, settings.head, len(stored["classes"]), initialise=False)
         try:

@@ -89,8 +89,8 @@ class PoseTask:
             chance_correct(model(batch["images"], batch["classes"]), batch["angles_deg"])
             for batch in end.prefetch(requests)
         ]
-        mine = torch.cat(correct).cpu().numpy() if correct else np.empty(0)
-        return bucket_difficulty(self._group.gather(mine, len(buckets)), len(self._scene.prior))
+        mine = torch.cat(correct).cpu().numpy() if correct else np.empty(0, np.float32)
+        return bucket_difficulty(self._group.gather(mine, len(buckets)).astype(float), len(self._scene.prior))
 
     def _predictor(self, model: ViewpointModel) -> Predictor:
         return Predictor(model, self._classes, self._size, self._settings.placement.precision)

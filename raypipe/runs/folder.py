@@ -53,7 +53,11 @@ class RunFolder:
 
     def has_progress(self) -> bool:
         """Whether any training would be lost if the run began again."""
-        return any(self.path.rglob("*.safetensors"))
+        return (
+            self.model_file.exists()
+            or any(self.path.glob("**/checkpoints/[0-9]*"))
+            or any(self.path.glob("*/*/kept.json"))
+        )
 
     def stored(self) -> Overlay | None:
         """The run's config, or None where a run can begin. A folder that holds anything else is refused."""
@@ -68,6 +72,15 @@ class RunFolder:
         if version != str(FORMAT):
             raise InputError(f"{self.path} has format {version}, and this raypipe reads {FORMAT}. Upgrade raypipe.")
         return config
+
+    def trained(self, task: str) -> Overlay:
+        """The config of a run of this task that has a model."""
+        stored = self.stored() if self.config_file.is_file() else None
+        if stored is None or stored["task"] != task:
+            raise InputError(f"{self.path} is not a {task} run. Name the folder that `raypipe {task} train` printed.")
+        if not self.model_file.exists():
+            raise InputError(f"{self.path} has no model yet. Let its training finish a round.")
+        return stored
 
     def check_inputs(self, inputs: dict[str, str]) -> None:
         """Refuse to go on with a run whose inputs, given as digests by name, are no longer what they were."""

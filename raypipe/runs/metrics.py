@@ -13,13 +13,13 @@ INTERVAL_S = 10
 class MetricsLog:
     """Without a file it writes nothing, which suits every worker but the first."""
 
-    def __init__(self, file: Path | None) -> None:
-        self._file = file
+    def __init__(self, file: Path | None, **tags: Any) -> None:
+        self._file, self._tags = file, tags
 
     def add(self, event: str, **values: Any) -> None:
         if self._file:
             with self._file.open("a") as handle:
-                handle.write(json.dumps({"event": event, "time": round(time.time(), 3), **values}) + "\n")
+                handle.write(json.dumps({"event": event, "time": round(time.time(), 3), **self._tags, **values}) + "\n")
 
 
 def read_events(file: Path, offset: int = 0) -> tuple[list[Event], int]:

@@ -25,7 +25,7 @@ def showing_progress(metrics_file: Path) -> Iterator[None]:
             last = finished.wait(0.25)
             events, offset = read_events(metrics_file, offset)
             for event in events:
-                log.info(describe(event))
+                log.info(f"[{event['stage']}] {describe(event)}" if "stage" in event else describe(event))
 
     thread = threading.Thread(target=follow, args=(start,), daemon=True)
     thread.start()
@@ -49,9 +49,11 @@ def describe(event: Event) -> str:
                 f"loss {event['loss']:.2f}  {_rate(event)}  {_duration(event['seconds_left'])} left"
             )
         case "round":
-            common = ("event", "time", "round", "rounds", "samples", "seconds")
+            common = ("event", "stage", "time", "round", "rounds", "samples", "seconds")
             scores = ", ".join(f"{name} {value:.3f}" for name, value in event.items() if name not in common)
-            return f"Round {event['round']} of {event['rounds']}: {scores}"
+            return f"{'Epoch' if 'stage' in event else 'Round'} {event['round']} of {event['rounds']}: {scores}"
+        case "skipped":
+            return f"Skipped {event['problem']}"
         case _:
             return f"Trained in {_duration(event['seconds'])}: {_rate(event)}"
 

@@ -85,7 +85,7 @@ def _alexnet(settings: BackboneSettings, pretrained: bool) -> nn.Module:
     if pretrained and settings.weights:
         weights = safetensors.torch.load_file(settings.weights)
         model.load_state_dict({k: v for k, v in weights.items() if not k.startswith("classifier.6.")})
-    model.pretrained_cfg = IMAGENET
+    model.pretrained_cfg, model.num_features = IMAGENET, 4096
     return model
 
 

@@ -36,6 +36,12 @@ def read_tensors(file: Path) -> Tensors:
         raise InputError(f"{file}: missing or damaged ({error}). Restore it from a copy.") from error
 
 
+def write_tensors(file: Path, tensors: Tensors) -> None:
+    with atomic_write(file) as partial:
+        safetensors.torch.save_file(_snapshot(tensors), partial)
+        _flush(partial)
+
+
 def read_latest(run: RunFolder) -> Checkpoint | None:
     folders = run.checkpoints()
     if not folders:

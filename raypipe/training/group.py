@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,11 +11,18 @@ import torch.distributed as dist
 
 @dataclass(frozen=True)
 class Group:
-    """With more than one worker, torch's default process group must be up."""
+    """With more than one worker, torch's process groups must be up."""
 
     device: torch.device
     rank: int = 0
     size: int = 1
+    members: Any = None  # a torch process group; by default all workers
+
+    def split(self, lanes: int) -> tuple[int, "Group"]:
+        """Part all workers into equal lanes that train apart. Returns this one's lane, and its place in it."""
+        size = self.size // lanes
+        members = dist.new_subgroups(size)[0] if 1 < size < self.size else None
+        return self.rank // size, Group(self.device, self.rank % size, size, members)
 
     def shard(self, count: int) -> range:
         """This worker's part of `count` rows. Parts differ in length by one at most."""
@@ -22,13 +30,14 @@ class Group:
 
     def add_up(self, tensor: torch.Tensor) -> None:
         if self.size > 1:
-            dist.all_reduce(tensor)
+            dist.all_reduce(tensor, group=self.members)
 
     def gather(self, rows: np.ndarray, count: int) -> np.ndarray:
         """All `count` rows on every worker, from each one's `shard(count)`."""
         shard = self.shard(count)
-        whole = torch.zeros((count, *rows.shape[1:]), dtype=torch.float64, device=self.device)
-        whole[shard.start : shard.stop] = torch.from_numpy(rows)
+        mine = torch.tensor(rows)
+        whole = mine.new_zeros((count, *rows.shape[1:]), device=self.device)
+        whole[shard.start : shard.stop] = mine
         self.add_up(whole)
         return whole.cpu().numpy()
 
@@ -37,7 +46,7 @@ class Group:
         if self.size > 1:
             for tensor in tensors:
                 copy = tensor.detach().contiguous()
-                dist.broadcast(copy, 0)
+                dist.broadcast(copy, group=self.members, group_src=0)
                 tensor.detach().copy_(copy)
 
     def wait_for_all(self) -> None:

@@ -72,10 +72,11 @@ class Trainer:
         run: RunFolder,
         group: Group,
         seed: int,
+        log: MetricsLog | None = None,
     ) -> None:
         self._task, self._settings, self._placement = task, settings, placement
         self._run, self._group, self._seed = run, group, seed
-        self._log = MetricsLog(run.metrics_file if group.rank == 0 else None)
+        self._log = (log or MetricsLog(run.metrics_file)) if group.rank == 0 else MetricsLog(None)
         self._writer = CheckpointWriter(run)
 
         saved = read_latest(run)

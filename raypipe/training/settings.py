@@ -15,10 +15,8 @@ class BackboneSettings(Settings):
     frozen_stride: int = Field(default=0, ge=0)  # pretrained stages up to this stride are not trained
 
 
-class TrainingSettings(Settings):
-    samples: int = Field(default=100_000, ge=1)  # rounded up to whole batches
+class OptimiserSettings(Settings):
     batch: int = Field(default=128, ge=1)  # over all workers
-    rounds: int = Field(default=10, ge=1)  # each ends with an evaluation and a checkpoint
     optimiser: Literal["adamw", "sgd"] = "adamw"
     rate: float = Field(default=3e-4, gt=0)
     head_rate_factor: float = Field(default=1.0, gt=0)
@@ -26,6 +24,11 @@ class TrainingSettings(Settings):
     warm_up: Share = 0.05
     schedule: Literal["cosine", "steps"] = "cosine"
     cuts: int = Field(default=3, ge=0)  # evenly spaced tenfold cuts, for the schedule `steps`
+
+
+class TrainingSettings(OptimiserSettings):
+    samples: int = Field(default=100_000, ge=1)  # rounded up to whole batches
+    rounds: int = Field(default=10, ge=1)  # each ends with an evaluation and a checkpoint
 
     @property
     def steps(self) -> int:
@@ -37,7 +40,7 @@ class Placement(Settings):
 
     device: Literal["cpu", "cuda"] = "cpu"
     workers: int | None = Field(default=None, ge=1)  # by default one per GPU, or one on CPUs
-    renderers: int | None = Field(default=None, ge=1)  # a pool of this many CPU render actors per worker
+    loaders: int | None = Field(default=None, ge=1)  # CPU processes per worker that render or decode
     micro_batch: int | None = Field(default=None, ge=1)  # by default as much of a worker's shard as fits
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: bool = True  # on GPUs

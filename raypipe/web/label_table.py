@@ -143,3 +143,8 @@ def _read_record(path: Path, images: ImageList) -> np.ndarray | None:
     ending = _record_ending(images)
     records = list(path.parent.glob(f".{glob.escape(path.stem)}{ending}")) or list(path.parent.glob(f".*{ending}"))
     return np.load(records[0], allow_pickle=False) if len(records) == 1 else None
+
+
+def count_actions(given: np.ndarray, labels: np.ndarray) -> dict[str, int]:
+    counts = np.bincount(_actions(given, labels), minlength=len(ACTIONS)).tolist()
+    return dict(zip(("kept", "relabelled", "dropped"), counts, strict=True))

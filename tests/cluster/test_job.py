@@ -72,7 +72,7 @@ def test_the_bare_form(submit):
 
 
 def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_path):
-    options = ["--out", tmp_path / "run", "--set", "placement.renderers=2"]
+    options = ["--out", tmp_path / "run", "--set", "placement.loaders=2"]
     for shade, role in enumerate(("real", "val", "test")):
         Image.new("L", (50, 40), shade).save(tmp_path / f"{role}.png")
         (tmp_path / f"{role}.csv").write_text(

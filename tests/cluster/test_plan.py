@@ -15,7 +15,7 @@ from renderers.errors import InputError
         ([Node(32)], {}, Plan(1, 28, False, 4, 1, False)),
         ([Node(16, 1)], {"device": "cuda"}, Plan(1, 4, True, 1, 0, True)),
         ([Node(4), Node(8, 4), Node(8, 4)], {"device": "cuda"}, Plan(8, 2, True, 1, 0, True)),
-        ([Node(4, 1), Node(16)], {"device": "cuda", "renderers": 16}, Plan(1, 4, True, 16, 1, False)),
+        ([Node(4, 1), Node(16)], {"device": "cuda", "loaders": 16}, Plan(1, 4, True, 16, 1, False)),
     ],
 )
 def test_plans(nodes, placement, expected):
@@ -27,7 +27,7 @@ def test_plans(nodes, placement, expected):
     [
         ({"workers": 3}, r"need 3 CPU\(s\) and 0 GPU\(s\), but 2 CPU\(s\) and 0 GPU\(s\) are free"),
         ({"device": "cuda"}, r"1 GPU\(s\), but 2 CPU\(s\) and 0 GPU.*--preset cpu"),
-        ({"renderers": 4}, r"need 5 CPU"),
+        ({"loaders": 4}, r"need 5 CPU"),
         ({"workers": 65}, "cannot share a batch of 64"),
     ],
 )
@@ -40,15 +40,15 @@ def test_refusals_give_the_numbers(placement, message):
     nodes=st.lists(st.builds(Node, st.integers(0, 40), st.integers(0, 4)), min_size=1, max_size=4),
     device=st.sampled_from(["cpu", "cuda"]),
     workers=st.none() | st.integers(1, 6),
-    renderers=st.none() | st.integers(1, 6),
+    loaders=st.none() | st.integers(1, 6),
 )
-def test_an_accepted_plan_can_be_placed(nodes, device, workers, renderers):
+def test_an_accepted_plan_can_be_placed(nodes, device, workers, loaders):
     try:
-        plan = make_plan(nodes, Placement(device=device, workers=workers, renderers=renderers), 64)
+        plan = make_plan(nodes, Placement(device=device, workers=workers, loaders=loaders), 64)
     except InputError:
         return
     free = [[node.cpus, node.gpus] for node in nodes]
     for _ in range(plan.workers):
         node = next(node for node in free if node[0] >= plan.worker_cpus and node[1] >= plan.gpu)
         node[:] = node[0] - plan.worker_cpus, node[1] - plan.gpu
-    assert sum(node[0] for node in free) >= plan.workers * plan.renderers * plan.renderer_cpus
+    assert sum(node[0] for node in free) >= plan.workers * plan.loaders * plan.loader_cpus

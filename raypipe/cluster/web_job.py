@@ -1,0 +1,107 @@
+"""The web jobs from end to end: check everything, start or join Ray, and run the procedure or one cleaning."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from raypipe.cluster.plan import Plan, make_plan
+from raypipe.cluster.session import Session
+from raypipe.runs.folder import RunFolder
+from raypipe.runs.progress import showing_progress
+from raypipe.runs.request import Request
+from raypipe.settings import build
+from raypipe.web.inputs import WebInputs
+from raypipe.web.lists import ImageList, read_list
+from raypipe.web.settings import WEB, WebSettings
+
+if TYPE_CHECKING:
+    from raypipe.web.procedure import Executor
+
+log = logging.getLogger(__name__)
+
+
+def train_web(request: Request) -> tuple[RunFolder, dict[str, Any]]:
+    """Start, resume or just report the run that `request` describes. Returns its folder and results."""
+    with Session() as session:
+        run, preset, settings = WEB.resolve(WebSettings, request, session.default_preset)
+        log.info(f"Run folder: {run.path}")
+        log.info(f"Preset {preset}: {settings.models} x {settings.backbone.name} at {settings.backbone.size} px")
+        inputs = WebInputs.open(settings)
+        run.check_inputs(digests := inputs.digests())
+        if (results := run.results()) is not None:
+            log.info("This run has already finished; name another folder with --out to train again")
+            return run, results
+        log.info(f"{len(inputs.images):,} images in {len(inputs.images.classes):,} classes")
+        plan = _plan(session, settings)
+
+        from raypipe.training.backbones import build_backbone, check_trainable
+        from raypipe.web.procedure import run_procedure
+
+        per_pass = settings.placement.micro_batch or settings.training.batch // plan.workers
+        check_trainable(
+            build_backbone(settings.backbone, initialise=not run.has_progress()), settings.backbone, per_pass
+        )
+        with run.locked():
+            run.store(WEB.config(preset, settings, inputs.images.classes, digests))
+            session.connect()
+            with showing_progress(run.metrics_file):
+                results = run_procedure(inputs, run, _executor(plan, run.path))
+            run.store_results(results)
+    return run, results
+
+
+def clean_by_run(
+    path: Path, data: str, label_column: str | None, threshold: float | None, report: Path
+) -> tuple[ImageList, np.ndarray, np.ndarray]:
+    """A list with its cleaned labels and confidences. The run's own images are judged out of fold."""
+    run = RunFolder(path.resolve())
+    stored = run.trained("web")
+    with Session() as session:
+        placement = {"device": "cuda" if session.default_preset() == "gpu" else "cpu"}
+        settings = build(WebSettings, stored["settings"] | {"placement": placement}, {"cleaning.threshold": threshold})
+        column = label_column or settings.label_column
+        images = read_list(data, "train", label_column=column, mini=settings.mini, classes=stored["classes"])
+        plan = _plan(session, settings)
+
+        from raypipe.web.judging import judge
+        from raypipe.web.procedure import survey_of
+        from raypipe.web.stages import last_round
+        from raypipe.web.survey import name_skipped, scan
+
+        number, survey = last_round(run, settings), survey_of(run)
+        if number and not settings.holds_out_folds(number) and settings.holds_out_folds(number - 1):
+            number -= 1
+        session.connect()
+        executor = _executor(plan, run.path)
+        fingerprints, problems = scan(images, executor.map)
+        report.parent.mkdir(parents=True, exist_ok=True)
+        name_skipped(
+            [(images.ids[row].as_py(), why) for row, why in problems.items()], None if report.exists() else report
+        )
+        labels = images.labels.copy()
+        labels[list(problems)] = -1
+        return images, *judge(run, number, settings, images, labels, survey.parts_of(fingerprints), executor.pool)
+
+
+def _plan(session: Session, settings: WebSettings) -> Plan:
+    plan = make_plan(
+        session.nodes(), settings.placement, settings.training.batch, renders=False, models=settings.models
+    )
+    log.info(plan.describe("reader"))
+    return plan
+
+
+def _executor(plan: Plan, folder: Path) -> "Executor":
+    from raypipe.cluster.data import judge_in_pool, read_ahead
+    from raypipe.cluster.train import run_workers
+    from raypipe.web.procedure import Executor
+
+    def train(work: Callable[..., None]) -> None:
+        run_workers(partial(work, partial(read_ahead, plan.loaders, plan.loader_cpus)), plan, folder)
+
+    cpus = plan.workers * (plan.worker_cpus + plan.loaders * plan.loader_cpus)
+    return Executor(partial(read_ahead, cpus, 1), partial(judge_in_pool, plan), train)

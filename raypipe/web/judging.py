@@ -1,0 +1,85 @@
+"""From a trained round to cleaned labels."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+from raypipe.runs.folder import RunFolder
+from raypipe.sampleahead.supply import Batch
+from raypipe.training.precision import evaluating
+from raypipe.web.cleaning import DROP, clean
+from raypipe.web.crops import centre_crops, stored_side
+from raypipe.web.evidence import Evidence, collect, select, summarise
+from raypipe.web.lists import ImageList
+from raypipe.web.reading import Read, problems_in, read_pixels
+from raypipe.web.settings import WebSettings
+from raypipe.web.stages import Round, load_ensemble
+from raypipe.web.survey import name_skipped
+
+log = logging.getLogger(__name__)
+
+BATCH = 256
+
+OpenJudge = Callable[[torch.device], Callable[[Batch], Batch]]
+Pool = Callable[[Read, OpenJudge, np.ndarray, int], Iterator[Batch]]  # judges what is read for rows, in any order
+
+
+class Judge:
+    """What an actor of the pool runs. An image of a fold goes to the model that left that fold out."""
+
+    def __init__(
+        self, round_: Round, settings: WebSettings, labels: np.ndarray, folds: np.ndarray, device: torch.device
+    ) -> None:
+        self._settings, self._labels, self._folds, self._device = settings, labels, folds, device
+        self._ensemble = load_ensemble(round_.ensemble_state(settings.checkpoint), settings.backbone, device)
+
+    def __call__(self, batch: Batch) -> Batch:
+        rows, ensemble = batch["row"], self._ensemble
+        crops = centre_crops(torch.tensor(batch["images"], device=self._device), self._settings.backbone.size, 1)
+        folds = np.maximum(self._folds[rows], -1)
+        probabilities = np.empty((len(rows), ensemble.weights.shape[1]), np.float32)
+        with evaluating(ensemble, self._settings.placement.precision):
+            for fold in np.unique(folds).tolist():
+                model = ensemble if fold < 0 else ensemble.members[fold]
+                probabilities[folds == fold] = model.probabilities(crops[folds == fold]).cpu().numpy()
+        return {"row": rows, "problem": batch["problem"], **summarise(probabilities, self._labels[rows])}
+
+
+def judge(
+    run: RunFolder,
+    number: int,
+    settings: WebSettings,
+    images: ImageList,
+    labels: np.ndarray,
+    parts: np.ndarray,
+    pool: Pool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and confidences from round `number`'s models. Rows whose label is -1 stay dropped."""
+    folds = parts if settings.holds_out_folds(number) else np.full(len(parts), -1, np.int8)
+    if settings.cleaning.threshold is None and not settings.holds_out_folds(number) and (parts >= 0).any():
+        log.warning(
+            "These models were trained on the images that they judge, and will miss wrong labels that they "
+            "memorised. Runs with two or more --models and one or more --rounds do not."
+        )
+    rows = np.flatnonzero(labels >= 0)
+    log.info(f"Judging {len(rows):,} labels")
+    read = partial(read_pixels, images, stored_side(settings.backbone.size), "centre")
+    open_judge = partial(Judge, Round.of(run, number), settings, labels, folds)
+    problems: dict[int, str] = {}
+
+    def chunks() -> Iterator[tuple[np.ndarray, Evidence]]:
+        # Fold by fold, so that nearly every batch goes whole to one model.
+        for batch in pool(read, open_judge, rows[np.argsort(folds[rows], kind="stable")], BATCH):
+            problems.update(problems_in([batch]))
+            yield np.searchsorted(rows, batch["row"]), {k: v for k, v in batch.items() if k not in ("row", "problem")}
+
+    evidence = collect(len(rows), chunks())
+    name_skipped([(images.ids[row].as_py(), why) for row, why in problems.items()], None)
+    sound = np.isin(rows, list(problems), invert=True)
+    rows, evidence = rows[sound], select(evidence, sound)
+    cleaned, confidence = np.full(len(labels), DROP, np.int32), np.full(len(labels), np.nan, np.float32)
+    cleaned[rows], confidence[rows] = clean(evidence, labels[rows], len(images.classes), settings.cleaning.threshold)
+    return cleaned, confidence

@@ -1,0 +1,110 @@
+"""Train, fit the ensemble layer, clean, fine-tune, and repeat. A stage whose files exist is not run again."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from raypipe.runs.folder import RunFolder
+from raypipe.sampleahead.supply import Batch
+from raypipe.training.checkpoints import read_tensors, write_tensors
+from raypipe.training.group import Group
+from raypipe.web.ensemble import combine, fit_ensemble
+from raypipe.web.inputs import WebInputs
+from raypipe.web.judging import OpenJudge, Pool, judge
+from raypipe.web.label_table import count_actions, write_label_table
+from raypipe.web.reading import Map, Read, map_in_threads
+from raypipe.web.scores import score_classes, top_classes
+from raypipe.web.stages import KINDS, Round
+from raypipe.web.survey import BROKEN, Survey
+from raypipe.web.task import Stage, train_models
+
+log = logging.getLogger(__name__)
+
+SURVEY = "survey.safetensors"
+
+
+def _judge_here(read: Read, open_judge: OpenJudge, rows: np.ndarray, batch: int) -> Iterator[Batch]:
+    return map(open_judge(torch.device("cpu")), map_in_threads(read, rows, batch))
+
+
+def _train_here(work: Callable[[Map, Group], None]) -> None:
+    work(map_in_threads, Group(torch.device("cpu")))
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Where the stages run: by default in this process. raypipe.cluster puts Ray Data and Ray Train here."""
+
+    map: Map = map_in_threads
+    pool: Pool = _judge_here
+    train: Callable[[Callable[[Map, Group], None]], None] = _train_here
+
+
+def survey_of(run: RunFolder) -> Survey:
+    return Survey.read(run.path / SURVEY)
+
+
+def run_procedure(inputs: WebInputs, run: RunFolder, executor: Executor) -> dict[str, Any]:
+    """Returns each round's label counts and validation scores."""
+    settings = inputs.settings
+    if not run.has_progress():
+        Survey.take(inputs, executor.map, run.path / "skipped.csv").write(run.path / SURVEY)
+    survey = survey_of(run)
+    given = np.where(survey.parts == BROKEN, -1, inputs.labels)
+    held = Stage(inputs, survey, run, 0, given).held_out()
+    if inputs.val is None:
+        log.info(f"No --val: holding out {len(held['val'].rows):,} images for validation. Their labels are noisy")
+    for number in range(settings.rounds + 1):
+        round_ = Round.of(run, number)
+        if round_.results():
+            continue
+        round_.path.mkdir(exist_ok=True)
+        labels = _cleaned(Stage(inputs, survey, run, number, given), executor.pool) if number else given
+        stage = Stage(inputs, survey, run, number, labels)
+        if untrained := [model for model in range(settings.models) if not round_.member(model).results()]:
+            executor.train(partial(train_models, stage, untrained))
+        results = count_actions(inputs.images.labels, labels) | _fit_ensemble(stage)
+        write_tensors(run.model_file, round_.ensemble_state(settings.checkpoint))
+        round_.store_results(results)
+        log.info(f"Round {number}: the ensemble's top-1 is {results['top1']:.4f}, and top-5 {results['top5']:.4f}")
+    return {
+        "rounds": [Round.of(run, number).results() for number in range(settings.rounds + 1)],
+        "val_images": len(held["val"].rows),
+        "val_is_noisy": inputs.val is None,
+        "skipped": int(np.count_nonzero(survey.parts == BROKEN)),
+    }
+
+
+def _cleaned(stage: Stage, pool: Pool) -> np.ndarray:
+    """Every round starts again from the given labels, so a mistake of one can be undone by the next."""
+    inputs, round_ = stage.inputs, Round.of(stage.run, stage.number)
+    if not round_.labels_file.exists():
+        labels, confidence = judge(
+            stage.run, stage.number - 1, inputs.settings, inputs.images, stage.labels, stage.survey.parts, pool
+        )
+        write_label_table(round_.table_file, inputs.images, labels, confidence)
+        write_tensors(round_.labels_file, {"labels": torch.from_numpy(labels)})
+        counts = count_actions(inputs.images.labels, labels)
+        log.info(f"{round_.table_file}: {', '.join(f'{count:,} {action}' for action, count in counts.items())}")
+    return read_tensors(round_.labels_file)["labels"].numpy()
+
+
+def _fit_ensemble(stage: Stage) -> dict[str, Any]:
+    """Fit a layer for each kind of checkpoint, and score the chosen kind's on other images."""
+    settings, round_, held = stage.inputs.settings, Round.of(stage.run, stage.number), stage.held_out()
+    members = [round_.member(model) for model in range(settings.models)]
+
+    def predictions(kind: Any, part: str) -> np.ndarray:
+        return np.stack([member.held_out(kind)[part].numpy() for member in members])
+
+    weights = {kind: fit_ensemble(predictions(kind, "fit"), held["fit"].labels) for kind in KINDS}
+    write_tensors(round_.ensemble_file, {kind: torch.from_numpy(layer) for kind, layer in weights.items()})
+    mixed = combine(predictions(settings.checkpoint, "val"), weights[settings.checkpoint])
+    scores = score_classes(stage.inputs.images.classes, held["val"].labels, top_classes(mixed))
+    alone = [member.scores(settings.checkpoint)["top1"] for member in members]
+    return {"top1": scores["top1"], "top5": scores["top5"], "models_top1": alone}

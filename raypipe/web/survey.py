@@ -1,0 +1,99 @@
+"""One pass over every image before training: which are broken, which are copies, and where each is used."""
+
+import logging
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from raypipe.tables import write_table
+from raypipe.web.inputs import WebInputs
+from raypipe.web.lists import ImageList
+from raypipe.web.reading import Map, problems_in, read_fingerprints
+from raypipe.web.splits import assign_parts
+from renderers.errors import InputError
+from renderers.storage import atomic_write
+
+log = logging.getLogger(__name__)
+
+# An image's part is its fold, from 0, or one of these.
+FIT, VAL, ALSO_IN_VAL, BROKEN = -1, -2, -3, -4
+MOST_HELD_OUT = {FIT: 25_000, VAL: 50_000}
+BATCH = 1024
+NAMED = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    fingerprints: np.ndarray  # (N,) uint64
+    parts: np.ndarray  # (N,) int8
+    val_rows: np.ndarray  # the readable rows of --val
+
+    @classmethod
+    def take(cls, inputs: WebInputs, map_: Map, report: Path) -> "Survey":
+        """Broken files are listed in `report`."""
+        settings, images = inputs.settings, inputs.images
+        prints, problems = scan(images, map_)
+        parts = np.zeros(len(images), np.int8)
+        val_rows, skipped = np.empty(0, np.int64), [(images.ids[row].as_py(), why) for row, why in problems.items()]
+        if inputs.val:
+            val_prints, val_problems = scan(inputs.val, map_)
+            val_rows = np.delete(np.arange(len(inputs.val)), list(val_problems))
+            skipped += [(inputs.val.ids[row].as_py(), why) for row, why in val_problems.items()]
+            parts[np.isin(prints, val_prints)] = ALSO_IN_VAL
+        parts[list(problems)] = BROKEN
+        name_skipped(skipped, report)
+        if shared := np.count_nonzero(parts == ALSO_IN_VAL):
+            log.warning(f"{shared:,} training image(s) are also in --val, and are not trained on")
+
+        usable = np.flatnonzero(parts == 0)
+        if len(usable) < 2 * settings.models + 2 or (inputs.val and not len(val_rows)):
+            raise InputError(
+                f"Only {len(usable)} of {len(images)} training images can be used, for {settings.models} model(s)"
+                f"{f', and {len(val_rows)} validation images' * bool(inputs.val)}. Give more readable images, and "
+                "different ones to --val."
+            )
+        shares = {FIT: settings.fit_share * (settings.models > 1), VAL: settings.val_share * (inputs.val is None)}
+        held_out = [min(int(np.ceil(shares[part] * len(usable))), MOST_HELD_OUT[part]) for part in (FIT, VAL)]
+        parts[usable] = assign_parts(
+            images.labels[usable], prints[usable], held_out=held_out, folds=settings.models, seed=settings.seed
+        )
+        if not inputs.val and not (inputs.labels[parts == VAL] >= 0).any():
+            raise InputError("The classes are too small to hold out images for validation. Give some with --val.")
+        return cls(prints, parts, val_rows)
+
+    @classmethod
+    def read(cls, file: Path) -> "Survey":
+        return cls(**safetensors.numpy.load_file(file))
+
+    def write(self, file: Path) -> None:
+        with atomic_write(file) as partial_file:
+            safetensors.numpy.save_file(asdict(self), partial_file)
+
+    def parts_of(self, fingerprints: np.ndarray) -> np.ndarray:
+        """The part that any images had in this run; VAL for those that it never saw."""
+        order = np.argsort(self.fingerprints)
+        nearest = order[np.searchsorted(self.fingerprints, fingerprints, sorter=order).clip(max=len(order) - 1)]
+        return np.where(self.fingerprints[nearest] == fingerprints, self.parts[nearest], VAL).astype(np.int8)
+
+
+def scan(images: ImageList, map_: Map) -> tuple[np.ndarray, dict[int, str]]:
+    """Every image's fingerprint, and why each broken one is."""
+    log.info(f"Checking {len(images):,} images")
+    prints, problems = np.zeros(len(images), np.uint64), {}
+    for batch in map_(partial(read_fingerprints, images), np.arange(len(images)), BATCH):
+        prints[batch["row"]] = batch["fingerprint"]
+        problems |= problems_in([batch])
+    return prints, problems
+
+
+def name_skipped(skipped: list[tuple[str, str]], report: Path | None) -> None:
+    """Log (id, problem) pairs: all of them, or the first few if there is a file for the rest."""
+    if not skipped:
+        return
+    lines = [f"Skipped {len(skipped):,} broken image(s){f', listed in {report}' if report else ''}:"]
+    log.warning("\n  ".join(lines + [why for _, why in skipped[: NAMED if report else None]]))
+    if report:
+        write_table(report, ("id", "problem"), skipped)
