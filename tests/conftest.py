@@ -56,3 +56,14 @@ def gpu():
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return torch.device("cuda", 0)
+
+
+@pytest.fixture(scope="session")
+def colour_run(tmp_path_factory):
+    """A finished web run and its results, on 300 images with a fifth of the labels wrong, and one broken file."""
+    from tests.web.colours import train_here, write_colours
+
+    folder = tmp_path_factory.mktemp("colours")
+    data = write_colours(folder / "data", 100, noise=0.2)
+    (data / "red" / "broken.jpg").write_text("no picture")
+    return train_here(folder / "run", data=data)

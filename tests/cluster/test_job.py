@@ -16,6 +16,7 @@ from PIL import Image
 
 from raypipe.cluster.session import LOOPBACK, private_home
 from raypipe.runs.folder import RunFolder
+from raypipe.runs.metrics import read_events
 from tests.conftest import CHECKOUT
 
 JOB = ["--", "python", "jobs/sampleahead_pascal3d.py", "--preset", "tiny"]
@@ -92,3 +93,12 @@ def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_pat
 def test_a_job_that_could_only_hang_or_lose_its_run_is_refused(submit, options, message):
     done = submit("--working-dir", ".", *JOB, "--seed", "1", *options)
     assert done.returncode == 1 and message in done.stdout
+
+
+def test_the_web_job_trains_two_models_side_by_side_on_built_in_data(submit, tmp_path):
+    done = submit("--", "python", "jobs/webvision.py", "--preset", "tiny", "--out", tmp_path, "--workers", "4")
+    assert done.returncode == 0, done.stdout
+    assert "planted noise" in done.stdout and len(RunFolder(tmp_path).results()["rounds"]) == 2
+    starts = [event for event in read_events(tmp_path / "metrics.jsonl")[0] if event["event"] == "start"]
+    assert [event["workers"] for event in starts] == [2] * 4
+    assert len((tmp_path / "round-1" / "labels.csv").read_text().splitlines()) == 601
