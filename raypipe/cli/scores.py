@@ -37,7 +37,10 @@ def format_rounds(results: dict[str, Any]) -> str:
         scores = (f"{score:.4f}" for score in (max(done["models_top1"]), done["top1"], done["top5"]))
         rows.append([str(number), *counts, *scores])
     noisy = ", held out of the training data, so their labels are noisy" * results["val_is_noisy"]
-    return f"{_align(rows)}\nScored on {results['val_images']:,} validation images{noisy}."
+    return (
+        f"{_align(rows)}\nScored on {results['val_images']:,} validation images{noisy}.\n"
+        "They also chose the checkpoints; `raypipe web evaluate` on other images is the fair test."
+    )
 
 
 def _align(rows: list[list[str]]) -> str:

@@ -1,9 +1,8 @@
 """`raypipe web ...`."""
 
 import json
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -14,7 +13,6 @@ from raypipe.cli.scores import format_accuracy, format_rounds
 app = new_app("Classifiers from noisy web images: balanced, ensembled and relabelled.")
 
 DATA_HELP = "A WebVision folder, a folder per class, a CSV or Parquet; a path or a URI."
-Kept: Any = StrEnum("Kept", {name: name for name in ("top1", "top1-second", "top5", "top5-second")})  # type: ignore[misc]
 
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `web train`.")]
@@ -22,7 +20,10 @@ LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The column that
 Mini = Annotated[bool, Option("--mini", help="mini-WebVision: the first 50 classes, from Google.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, metavar="P", help="Clean by the published rule.")]
 Crops = Annotated[int, Option(metavar="1|10|144", help="Crops per image.")]
-Checkpoint = Annotated[Kept | None, Option(help="Build the ensemble from these checkpoints.")]
+Checkpoint = Annotated[
+    Literal["top1", "top1-second", "top5", "top5-second"] | None,
+    Option(help="Build the ensemble from these checkpoints."),
+]
 
 
 @app.command()
@@ -60,10 +61,9 @@ def train(
         "seed": seed,
         "placement.workers": workers,
     }
-    settings = overlay(config, assignments, options)
-    if settings.get("labels"):  # cleaning again could undo the user's corrections
-        settings.setdefault("rounds", 0)
-    run, results = train_web(Request(out, preset, settings))
+    if labels:  # cleaning again could undo the user's corrections
+        assignments = ["rounds=0", *(assignments or [])]
+    run, results = train_web(Request(out, preset, overlay(config, assignments, options)))
     print(f"{format_rounds(results)}\n\nRun: {run.path}")
 
 
@@ -89,7 +89,7 @@ def clean(
     elif run and not probabilities:
         from raypipe.cluster.web_job import clean_by_run
 
-        images, labels, confidence = clean_by_run(run, data, label_column, threshold, out / "skipped.csv")
+        images, labels, confidence = clean_by_run(run, data, label_column, mini, threshold, out / "skipped.csv")
     else:
         raise BadParameter("give either --run or --probabilities")
     out.mkdir(parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ def evaluate(
     """Score a run's ensemble by top-1 and top-5."""
     from raypipe.web.predictor import Predictor
 
-    scores = Predictor(run, checkpoint and checkpoint.value).evaluate(data, crops, label_column)
+    scores = Predictor(run, checkpoint).evaluate(data, crops, label_column)
     print(json.dumps(scores, indent=2) if as_json else format_accuracy(scores))
 
 
@@ -129,7 +129,7 @@ def predict(
     listed = read_unlabelled(images)
     if submission:
         check_submission(submission, listed.ids.to_pylist())
-    predictor = Predictor(run, checkpoint and checkpoint.value)
+    predictor = Predictor(run, checkpoint)
     rows, top, probabilities = predictor.predict(listed, crops)
     names = listed.ids.take(rows).to_pylist()
     if submission:

@@ -49,22 +49,24 @@ def train_web(request: Request) -> tuple[RunFolder, dict[str, Any]]:
             run.store(WEB.config(preset, settings, inputs.images.classes, digests))
             session.connect()
             with showing_progress(run.metrics_file):
-                results = run_procedure(inputs, run, _executor(plan, run.path))
+                results = run_procedure(inputs, run, _executor(plan, settings, run.path))
             run.store_results(results)
     return run, results
 
 
 def clean_by_run(
-    path: Path, data: str, label_column: str | None, threshold: float | None, report: Path
+    path: Path, data: str, label_column: str | None, mini: bool, threshold: float | None, report: Path
 ) -> tuple[ImageList, np.ndarray, np.ndarray]:
     """A list with its cleaned labels and confidences. The run's own images are judged out of fold."""
     run = RunFolder(path.resolve())
     stored = run.trained("web")
     with Session() as session:
-        placement = {"device": "cuda" if session.default_preset() == "gpu" else "cpu"}
+        device = "cuda" if session.default_preset() == "gpu" else "cpu"
+        placement = stored["settings"]["placement"] | {"device": device, "workers": None, "loaders": None}
         settings = build(WebSettings, stored["settings"] | {"placement": placement}, {"cleaning.threshold": threshold})
-        column = label_column or settings.label_column
-        images = read_list(data, "train", label_column=column, mini=settings.mini, classes=stored["classes"])
+        if build(WebSettings, {"data": data}).data == settings.data:
+            label_column, mini = label_column or settings.label_column, mini or settings.mini
+        images = read_list(data, "train", label_column=label_column, mini=mini, classes=stored["classes"])
         plan = _plan(session, settings)
 
         from raypipe.web.judging import judge
@@ -76,7 +78,7 @@ def clean_by_run(
         if number and not settings.holds_out_folds(number) and settings.holds_out_folds(number - 1):
             number -= 1
         session.connect()
-        executor = _executor(plan, run.path)
+        executor = _executor(plan, settings, run.path)
         fingerprints, problems = scan(images, executor.map)
         report.parent.mkdir(parents=True, exist_ok=True)
         name_skipped(
@@ -95,13 +97,18 @@ def _plan(session: Session, settings: WebSettings) -> Plan:
     return plan
 
 
-def _executor(plan: Plan, folder: Path) -> "Executor":
-    from raypipe.cluster.data import judge_in_pool, read_ahead
+def _executor(plan: Plan, settings: WebSettings, folder: Path) -> "Executor":
+    from raypipe.cluster.data import Readers
     from raypipe.cluster.train import run_workers
+    from raypipe.web.crops import stored_side
     from raypipe.web.procedure import Executor
 
-    def train(work: Callable[..., None]) -> None:
-        run_workers(partial(work, partial(read_ahead, plan.loaders, plan.loader_cpus)), plan, folder)
+    side = stored_side(settings.backbone.size)
+    per_worker = Readers(plan.loaders, plan.loader_cpus, side)
+    for_the_pool = Readers(plan.workers * plan.loaders, plan.loader_cpus, side)
+    on_every_cpu = Readers(plan.workers * (plan.worker_cpus + plan.loaders * plan.loader_cpus), 1, 1)
 
-    cpus = plan.workers * (plan.worker_cpus + plan.loaders * plan.loader_cpus)
-    return Executor(partial(read_ahead, cpus, 1), partial(judge_in_pool, plan), train)
+    def train(work: Callable[..., None]) -> None:
+        run_workers(partial(work, per_worker.map), plan, folder)
+
+    return Executor(on_every_cpu.map, partial(for_the_pool.pool, plan), train)

@@ -1,9 +1,14 @@
-"""Keep a CPU trainer's memory between steps."""
+"""How much memory a pass takes, and keeping it between steps."""
 
 import ctypes
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+PIXELS_PER_PASS = 1 << 22  # where the device is not asked: 46 images at 299 px, a few GB in training
+
+
+def images_per_pass(size: int) -> int:
+    return min(256, max(2, PIXELS_PER_PASS // size**2))
 
 
 def keep_freed_memory() -> None:

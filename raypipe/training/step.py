@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from raypipe.training.group import Group
+from raypipe.training.memory import PIXELS_PER_PASS
 from raypipe.training.precision import autocast
 from raypipe.training.settings import Placement
 from renderers.errors import InputError
@@ -53,7 +54,10 @@ class Step:
     def prepare(self, shard: Tensors) -> None:
         """Settle on a micro-batch that fits, and compile. The model is left as it was."""
         rows = len(next(iter(shard.values())))
-        passes = -(-rows // (self._placement.micro_batch or rows))
+        # A GPU says when a pass is too large; on a CPU, the process would just be killed.
+        values = max(tensor[0].numel() for tensor in shard.values())
+        fitting = rows if self._group.device.type == "cuda" else max(2, 3 * PIXELS_PER_PASS // values)
+        passes = -(-rows // (self._placement.micro_batch or fitting))
         while True:
             size = -(-rows // passes)
             self._inputs = {name: tensor[:size].clone() for name, tensor in shard.items()}

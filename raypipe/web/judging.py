@@ -9,19 +9,18 @@ import torch
 
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.supply import Batch
+from raypipe.training.memory import images_per_pass
 from raypipe.training.precision import evaluating
 from raypipe.web.cleaning import DROP, clean
 from raypipe.web.crops import centre_crops, stored_side
 from raypipe.web.evidence import Evidence, collect, select, summarise
 from raypipe.web.lists import ImageList
-from raypipe.web.reading import Read, problems_in, read_pixels
+from raypipe.web.reading import LateLosses, Read, read_pixels, with_progress
 from raypipe.web.settings import WebSettings
 from raypipe.web.stages import Round, load_ensemble
 from raypipe.web.survey import name_skipped
 
 log = logging.getLogger(__name__)
-
-BATCH = 256
 
 OpenJudge = Callable[[torch.device], Callable[[Batch], Batch]]
 Pool = Callable[[Read, OpenJudge, np.ndarray, int], Iterator[Batch]]  # judges what is read for rows, in any order
@@ -64,21 +63,23 @@ def judge(
             "These models were trained on the images that they judge, and will miss wrong labels that they "
             "memorised. Runs with two or more --models and one or more --rounds do not."
         )
+    Round.of(run, number).ensemble_state(settings.checkpoint)  # a missing file is then named here, not in an actor
     rows = np.flatnonzero(labels >= 0)
     log.info(f"Judging {len(rows):,} labels")
     read = partial(read_pixels, images, stored_side(settings.backbone.size), "centre")
     open_judge = partial(Judge, Round.of(run, number), settings, labels, folds)
-    problems: dict[int, str] = {}
+    losses, batch_size = LateLosses(), settings.placement.micro_batch or images_per_pass(settings.backbone.size)
 
     def chunks() -> Iterator[tuple[np.ndarray, Evidence]]:
         # Fold by fold, so that nearly every batch goes whole to one model.
-        for batch in pool(read, open_judge, rows[np.argsort(folds[rows], kind="stable")], BATCH):
-            problems.update(problems_in([batch]))
+        batches = pool(read, open_judge, rows[np.argsort(folds[rows], kind="stable")], batch_size)
+        for batch in with_progress(batches, len(rows), "Judged"):
+            losses.note(batch)
             yield np.searchsorted(rows, batch["row"]), {k: v for k, v in batch.items() if k not in ("row", "problem")}
 
     evidence = collect(len(rows), chunks())
-    name_skipped([(images.ids[row].as_py(), why) for row, why in problems.items()], None)
-    sound = np.isin(rows, list(problems), invert=True)
+    name_skipped([(images.ids[row].as_py(), why) for why, row in losses.problems.items()], None)
+    sound = np.isin(rows, list(losses.problems.values()), invert=True)
     rows, evidence = rows[sound], select(evidence, sound)
     cleaned, confidence = np.full(len(labels), DROP, np.int32), np.full(len(labels), np.nan, np.float32)
     cleaned[rows], confidence[rows] = clean(evidence, labels[rows], len(images.classes), settings.cleaning.threshold)

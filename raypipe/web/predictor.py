@@ -13,6 +13,7 @@ import torch
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import build
 from raypipe.training.checkpoints import read_tensors
+from raypipe.training.memory import images_per_pass
 from raypipe.training.precision import evaluating
 from raypipe.web.crops import centre_crops, many_crops, scales, stored_side
 from raypipe.web.decoding import read_whole
@@ -26,7 +27,6 @@ from renderers.errors import InputError
 
 log = logging.getLogger(__name__)
 
-CROPS_PER_PASS = 160
 CROP_COUNTS = (1, 10, 144)
 
 
@@ -68,7 +68,7 @@ class Predictor:
     ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
         size = self.settings.backbone.size
         read = partial(read_pixels, images, stored_side(size), "centre")
-        for batch in map_in_threads(read, np.arange(len(images)), CROPS_PER_PASS // crops):
+        for batch in map_in_threads(read, np.arange(len(images)), max(1, images_per_pass(size) // crops)):
             problems |= problems_in([batch])
             if (sound := batch["problem"] == "").any():
                 squares = torch.from_numpy(batch["images"][sound]).to(self._device)

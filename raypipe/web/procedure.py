@@ -100,7 +100,7 @@ def _fit_ensemble(stage: Stage) -> dict[str, Any]:
     members = [round_.member(model) for model in range(settings.models)]
 
     def predictions(kind: Any, part: str) -> np.ndarray:
-        return np.stack([member.held_out(kind)[part].numpy() for member in members])
+        return np.stack([member.held_out(kind, part) for member in members])
 
     weights = {kind: fit_ensemble(predictions(kind, "fit"), held["fit"].labels) for kind in KINDS}
     write_tensors(round_.ensemble_file, {kind: torch.from_numpy(layer) for kind, layer in weights.items()})

@@ -1,6 +1,8 @@
 """Rows to batches of pixels. Ray Data runs these functions, or threads do where there is no Ray."""
 
+import logging
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,10 +10,15 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from raypipe.runs.metrics import INTERVAL_S
 from raypipe.sampleahead.supply import Batch
 from raypipe.web.decoding import fingerprints, read_squares
 from raypipe.web.lists import ImageList
+from renderers.errors import InputError
 
+log = logging.getLogger(__name__)
+
+FEW = 20
 T = TypeVar("T")
 
 Read = Callable[[np.ndarray], Batch]
@@ -51,3 +58,33 @@ def problems_in(batches: Iterable[Batch]) -> dict[int, str]:
     return {
         int(row): str(why) for batch in batches for row, why in zip(batch["row"], batch["problem"], strict=True) if why
     }
+
+
+class LateLosses:
+    """Images that passed the survey and can no longer be read. A few are broken files; many are an outage."""
+
+    def __init__(self) -> None:
+        self.problems: dict[str, int] = {}  # each with its row
+        self._recent: deque[bool] = deque(maxlen=1000)
+
+    def note(self, batch: Batch) -> list[str]:
+        """Returns the problems that are new."""
+        new = {why: row for row, why in problems_in([batch]).items() if why not in self.problems}
+        self.problems |= new
+        self._recent.extend((batch["problem"] != "").tolist())
+        if len(self.problems) > FEW and sum(self._recent) > len(self._recent) / 5:
+            raise InputError(
+                f"{len(self.problems):,} images can no longer be read, such as {next(iter(self.problems))}\n"
+                "Restore the storage, and run the same command again to resume."
+            )
+        return list(new)
+
+
+def with_progress(batches: Iterable[Batch], total: int, verb: str) -> Iterator[Batch]:
+    done, shown = 0, time.monotonic()
+    for batch in batches:
+        yield batch
+        done += len(batch["row"])
+        if time.monotonic() - shown > INTERVAL_S:
+            shown = time.monotonic()
+            log.info(f"{verb} {done:,} of {total:,} images")

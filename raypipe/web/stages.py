@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from raypipe.runs.folder import RunFolder
+from raypipe.sampleahead.supply import Batch
 from raypipe.training.checkpoints import read_tensors, write_tensors
 from raypipe.training.settings import BackboneSettings
 from raypipe.training.step import Tensors
@@ -24,13 +25,15 @@ KINDS: tuple[Kept, ...] = get_args(Kept)
 class Member(RunFolder):
     """One model's training in one round. It keeps its best and second-best epochs by top-1 and by top-5."""
 
-    def keep(self, epoch: int, scores: dict[str, float], weights: Tensors, probabilities: Tensors) -> None:
+    def keep(self, epoch: int, scores: dict[str, float], weights: Tensors, probabilities: Batch) -> None:
         """Offer an epoch, with its predictions for the held-out images. Offering one again replaces it."""
         epochs = [entry for entry in self._epochs() if entry["epoch"] != epoch] + [{"epoch": epoch, **scores}]
         best = {_best(epochs, kind)["epoch"] for kind in KINDS}
         if epoch in best:
             write_tensors(self.path / f"epoch-{epoch}.safetensors", weights)
-            write_tensors(self.path / f"epoch-{epoch}.held-out.safetensors", probabilities)
+            # As square roots, so that half precision does not round small probabilities to zero.
+            roots = {name: torch.from_numpy(array).sqrt().half() for name, array in probabilities.items()}
+            write_tensors(self.path / f"epoch-{epoch}.held-out.safetensors", roots)
         with atomic_write(self.path / "kept.json") as file:
             file.write_text(json.dumps([entry for entry in epochs if entry["epoch"] in best]))
         for file in self.path.glob("epoch-*"):
@@ -45,8 +48,9 @@ class Member(RunFolder):
     def weights(self, kind: Kept) -> Tensors:
         return read_tensors(self.path / f"epoch-{self.scores(kind)['epoch']}.safetensors")
 
-    def held_out(self, kind: Kept) -> Tensors:
-        return read_tensors(self.path / f"epoch-{self.scores(kind)['epoch']}.held-out.safetensors")
+    def held_out(self, kind: Kept, part: str) -> np.ndarray:
+        roots = read_tensors(self.path / f"epoch-{self.scores(kind)['epoch']}.held-out.safetensors")
+        return roots[part].float().square().numpy()
 
     def _epochs(self) -> list[dict[str, Any]]:
         file = self.path / "kept.json"

@@ -1,20 +1,20 @@
 """One pass over every image before training: which are broken, which are copies, and where each is used."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
+import torch
 
 from raypipe.tables import write_table
+from raypipe.training.checkpoints import read_tensors, write_tensors
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList
-from raypipe.web.reading import Map, problems_in, read_fingerprints
+from raypipe.web.reading import Map, problems_in, read_fingerprints, with_progress
 from raypipe.web.splits import assign_parts
 from renderers.errors import InputError
-from renderers.storage import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,7 @@ class Survey:
             skipped += [(inputs.val.ids[row].as_py(), why) for row, why in val_problems.items()]
             parts[np.isin(prints, val_prints)] = ALSO_IN_VAL
         parts[list(problems)] = BROKEN
+        report.unlink(missing_ok=True)  # from an earlier try
         name_skipped(skipped, report)
         if shared := np.count_nonzero(parts == ALSO_IN_VAL):
             log.warning(f"{shared:,} training image(s) are also in --val, and are not trained on")
@@ -60,17 +61,16 @@ class Survey:
         parts[usable] = assign_parts(
             images.labels[usable], prints[usable], held_out=held_out, folds=settings.models, seed=settings.seed
         )
-        if not inputs.val and not (inputs.labels[parts == VAL] >= 0).any():
+        if not inputs.val and VAL not in parts:
             raise InputError("The classes are too small to hold out images for validation. Give some with --val.")
         return cls(prints, parts, val_rows)
 
     @classmethod
     def read(cls, file: Path) -> "Survey":
-        return cls(**safetensors.numpy.load_file(file))
+        return cls(**{name: tensor.numpy() for name, tensor in read_tensors(file).items()})
 
     def write(self, file: Path) -> None:
-        with atomic_write(file) as partial_file:
-            safetensors.numpy.save_file(asdict(self), partial_file)
+        write_tensors(file, {name: torch.from_numpy(array) for name, array in vars(self).items()})
 
     def parts_of(self, fingerprints: np.ndarray) -> np.ndarray:
         """The part that any images had in this run; VAL for those that it never saw."""
@@ -82,8 +82,10 @@ class Survey:
 def scan(images: ImageList, map_: Map) -> tuple[np.ndarray, dict[int, str]]:
     """Every image's fingerprint, and why each broken one is."""
     log.info(f"Checking {len(images):,} images")
-    prints, problems = np.zeros(len(images), np.uint64), {}
-    for batch in map_(partial(read_fingerprints, images), np.arange(len(images)), BATCH):
+    prints = np.zeros(len(images), np.uint64)
+    problems: dict[int, str] = {}
+    batches = map_(partial(read_fingerprints, images), np.arange(len(images)), BATCH)
+    for batch in with_progress(batches, len(images), "Checked"):
         prints[batch["row"]] = batch["fingerprint"]
         problems |= problems_in([batch])
     return prints, problems

@@ -26,7 +26,7 @@ from raypipe.web.crops import centre_crops, stored_side
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList
 from raypipe.web.model import Classifier
-from raypipe.web.reading import Map, problems_in, read_pixels
+from raypipe.web.reading import LateLosses, Map, read_pixels
 from raypipe.web.scores import score_classes, top_classes
 from raypipe.web.stages import Round
 from raypipe.web.survey import FIT, VAL, Survey
@@ -50,12 +50,13 @@ class Stage:
     labels: np.ndarray  # after this round's cleaning; -1 for a drop
 
     def held_out(self) -> dict[str, HeldOut]:
-        """`fit` is for the ensemble layer alone, and `val` for scores. Cleaning touches neither."""
+        """`fit` is for the ensemble layer alone, and `val` for scores.
+
+        Both keep their given labels: cleaned ones would echo the predictions that they are meant to check.
+        """
         inputs, parts = self.inputs, {"fit": FIT, "val": VAL}
-        rows = {
-            name: np.flatnonzero((self.survey.parts == part) & (inputs.labels >= 0)) for name, part in parts.items()
-        }
-        held = {name: HeldOut(inputs.images, rows[name], inputs.labels[rows[name]]) for name in parts}
+        rows = {name: np.flatnonzero(self.survey.parts == part) for name, part in parts.items()}
+        held = {name: HeldOut(inputs.images, rows[name], inputs.images.labels[rows[name]]) for name in parts}
         if inputs.val:
             held["val"] = HeldOut(inputs.val, self.survey.val_rows, inputs.val.labels[self.survey.val_rows])
         return held
@@ -72,7 +73,7 @@ class WebTask:
         self._settings = settings = stage.inputs.settings
         self._labels, self._side = stage.training_labels(model), stored_side(settings.backbone.size)
         self._batches: Iterator[Batch] | None = None
-        self._named: set[str] = set()
+        self._losses = LateLosses()
         self.member = Round.of(stage.run, stage.number).member(model)
         self.log = MetricsLog(stage.run.metrics_file, stage=f"round {stage.number}, model {model}")
         self.seed = int(np.random.SeedSequence([settings.seed, stage.number, model]).generate_state(1)[0])
@@ -82,7 +83,7 @@ class WebTask:
         self._epoch_samples = math.ceil(np.count_nonzero(stage.survey.parts >= 0) / batch) * batch
         rate = settings.training.rate * (settings.tune_rate_factor if stage.number else 1)
         course = {"samples": epochs * self._epoch_samples, "rounds": epochs, "rate": rate}
-        self.training = TrainingSettings(**settings.training.model_dump() | course)
+        self.training = TrainingSettings.model_validate(settings.training.model_dump() | course)
 
     def start(self, sampler: State | None) -> None:
         """The plan is a function of the seed, so the position in it is all the state there is."""
@@ -113,14 +114,14 @@ class WebTask:
             )
             rows = plan.reshape(-1, batch)[skipped if epoch == first else 0 :, shard.start : shard.stop].ravel()
             for loaded in self._map(read, rows, len(shard)):
-                yield {"images": loaded["images"], "labels": self._labels_of(loaded, self._labels[loaded["row"]])}
+                labels = np.where(self._sound(loaded), self._labels[loaded["row"]], -1).astype(np.int64)
+                yield {"images": loaded["images"], "labels": labels}
 
-    def _labels_of(self, loaded: Batch, labels: np.ndarray) -> np.ndarray:
-        """An image that broke after the survey keeps its place, as a row that the loss ignores."""
-        for problem in set(problems_in([loaded]).values()) - self._named:
-            self._named.add(problem)
+    def _sound(self, loaded: Batch) -> np.ndarray:
+        """An image that broke after the survey keeps its place in a batch, as a row that counts for nothing."""
+        for problem in self._losses.note(loaded):
             self.log.add("skipped", problem=problem)
-        return np.where(loaded["problem"] == "", labels, -1).astype(np.int64)
+        return loaded["problem"] == ""
 
     def loss(self, model: Any, batch: Tensors) -> torch.Tensor:
         images = augment.augment(batch["images"], batch["dice"], self._settings.backbone.size, self._settings.augment)
@@ -132,17 +133,16 @@ class WebTask:
         scores = score_classes(self._stage.inputs.images.classes, held["val"].labels, top_classes(predicted["val"]))
         scores = {name: scores[name] for name in ("top1", "top5")}
         if self._group.rank == 0:
-            probabilities = {name: torch.from_numpy(array).half() for name, array in predicted.items()}
-            self.member.keep(end.consumed // self._epoch_samples, scores, model.state_dict(), probabilities)
+            self.member.keep(end.consumed // self._epoch_samples, scores, model.state_dict(), predicted)
         return Review({f"val_{name}": score for name, score in scores.items()})
 
     def _predict(self, model: Classifier, part: HeldOut, batch: int) -> np.ndarray:
         shard, size = self._group.shard(len(part.rows)), self._settings.backbone.size
         read, mine = partial(read_pixels, part.images, self._side, "centre"), [torch.empty(0, model.head.out_features)]
         for loaded in self._map(read, part.rows[shard.start : shard.stop], batch):
-            self._labels_of(loaded, loaded["row"])
             squares = torch.tensor(loaded["images"], device=self._group.device)
             mine.append(model.probabilities(centre_crops(squares, size, 1)).cpu())
+            mine[-1][~self._sound(loaded)] = 1 / model.head.out_features
         return self._group.gather(torch.cat(mine).numpy(), len(part.rows))
 
     def finish(self, model: Any) -> dict[str, Any]:

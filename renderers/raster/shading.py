@@ -54,8 +54,9 @@ def _unpack(colour: Any) -> Point:
 @shared
 def _encode(linear: Any) -> Any:
     """Within 0.02 of linear ** (1 / 2.2), without a power."""
-    root = math.sqrt(linear)
-    return root * (float32(1.14) - float32(0.14) * min(root, float32(1.3)))
+    root: Any = math.sqrt(linear)
+    capped: Any = min(root, float32(1.3))
+    return root * (float32(1.14) - float32(0.14) * capped)
 
 
 @shared

@@ -43,7 +43,9 @@ def test_cleaning_by_the_user_s_probabilities(raypipe, here):
     assert raypipe(*command).out == "out/labels.csv: 10 kept, 1 relabelled, 1 dropped\n"
     lines = Path("out/labels.csv").read_text("utf-8-sig").splitlines()
     assert lines[0] == "id,given,label,action,confidence"
-    assert lines[4].startswith("blue/blue-3.png,blue,red,relabel,1") and lines[5] == "green/green-0.png,green,,drop,0.45"
+    assert (
+        lines[4].startswith("blue/blue-3.png,blue,red,relabel,1") and lines[5] == "green/green-0.png,green,,drop,0.45"
+    )
     assert "never overwritten" in raypipe(*command).err
     assert "either --run or" in raypipe("web", "clean", "data", "--out", "other").err
 

@@ -166,5 +166,19 @@ def test_the_paper_preset_has_the_published_recipe():
 
     settings = build(WebSettings, WEB.presets["paper"])
     per_epoch = TrainingSettings(**settings.training.model_dump(), samples=300 * settings.epochs)
-    assert [rate_at(per_epoch, epoch) for epoch in (0, 29, 30, 59, 60)] == pytest.approx([0.15, 0.15, 0.015, 0.015, 0.0015])
+    assert [rate_at(per_epoch, epoch) for epoch in (0, 29, 30, 59, 60)] == pytest.approx(
+        [0.15, 0.15, 0.015, 0.015, 0.0015]
+    )
     assert (settings.training.optimiser, settings.training.batch, settings.models) == ("sgd", 300, 5)
+
+
+def test_an_outage_stops_the_run_instead_of_training_on_nothing(tmp_path):
+    data = write_colours(tmp_path / "data", 20, noise=0)
+
+    def train(work):
+        shutil.rmtree(data)
+        Executor().train(work)
+
+    settings = build(WebSettings, WEB.presets["tiny"], QUICK, {"data": data})
+    with pytest.raises(InputError, match="can no longer be read"):
+        run_procedure(WebInputs.open(settings), RunFolder(tmp_path), Executor(train=train))
