@@ -77,7 +77,9 @@ WEB = Recipes(
         },
         "cpu": {
             "models": 4,
-            "epochs": 2,
+            "epochs": 1,
+            "tune_epochs": 2,
+            "tune_rate_factor": 1,
             "augment": {"min_area": 0.6, "colour": 0.2},
             "backbone": {"name": "convnext_atto", "size": 64, "frozen_stride": 4},
             "training": {"batch": 128, "rate": 5e-4},
