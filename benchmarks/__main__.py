@@ -3,6 +3,7 @@
 import json
 
 from benchmarks.cleaning import cleaning
+from benchmarks.labels import labels
 from benchmarks.pose import pose
 from benchmarks.render import render
 from benchmarks.web import web
@@ -14,4 +15,5 @@ app.command()(render)
 app.command()(pose)
 app.command()(cleaning)
 app.command()(web)
+app.command()(labels)
 run_app(app)

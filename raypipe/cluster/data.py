@@ -1,6 +1,7 @@
 """Reading images, and predicting for them with an actor pool, through Ray Data."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from raypipe.web.reading import Read
 # Ray splits a block of over 192 MB, and a task that is then held back keeps its CPU from other datasets.
 BLOCK_BYTES = 48 << 20
 BLOCK_ROWS = 1024
+
+warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other form in this Ray
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,7 @@ class Readers:
             compute=ray.data.ActorPoolStrategy(size=plan.workers),
             num_cpus=plan.worker_cpus,
             num_gpus=int(plan.gpu),
-            max_restarts=2,  # by default, an actor that runs out of memory is tried again for ever
-            max_task_retries=2,
+            max_restarts=0,  # by default, an actor that runs out of memory is tried again for ever
         )
         with _plain_errors():
             yield from judged.iter_batches(batch_size=None)

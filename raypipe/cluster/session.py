@@ -26,6 +26,10 @@ LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
+TUNING = {
+    "RAY_worker_niceness": "0",  # at the default of 15, any other busy program all but stops a CPU trainer
+    "RAY_idle_worker_killing_time_threshold_ms": "600000",  # or each epoch starts its readers' processes anew
+}
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}  # standard output is for results
 
 
@@ -48,8 +52,7 @@ class Session:
 
     def __enter__(self) -> "Session":
         if self.local:
-            # At Ray's default niceness of 15, any other busy program all but stops a CPU trainer.
-            own = {"RAY_AUTH_TOKEN": _TOKEN, "RAY_worker_niceness": "0"}
+            own = TUNING | {"RAY_AUTH_TOKEN": _TOKEN}
             self._stack.enter_context(mock.patch.dict(os.environ, LOOPBACK | own))
         return self
 

@@ -36,6 +36,10 @@ class Judge:
         self._ensemble = load_ensemble(round_.ensemble_state(settings.checkpoint), settings.backbone, device)
 
     def __call__(self, batch: Batch) -> Batch:
+        evidence = summarise(self.probabilities(batch), self._labels[batch["row"]])
+        return {"row": batch["row"], "problem": batch["problem"], **evidence}
+
+    def probabilities(self, batch: Batch) -> np.ndarray:
         rows, ensemble = batch["row"], self._ensemble
         crops = centre_crops(torch.tensor(batch["images"], device=self._device), self._settings.backbone.size, 1)
         folds = np.maximum(self._folds[rows], -1)
@@ -44,7 +48,7 @@ class Judge:
             for fold in np.unique(folds).tolist():
                 model = ensemble if fold < 0 else ensemble.members[fold]
                 probabilities[folds == fold] = model.probabilities(crops[folds == fold]).cpu().numpy()
-        return {"row": rows, "problem": batch["problem"], **summarise(probabilities, self._labels[rows])}
+        return probabilities
 
 
 def judge(
