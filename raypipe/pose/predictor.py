@@ -16,7 +16,7 @@ from raypipe.pose.settings import PoseSettings
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import build
 from raypipe.training.checkpoints import read_tensors
-from raypipe.training.precision import evaluating
+from raypipe.training.precision import evaluating, place
 from renderers.errors import InputError
 
 BATCH = 64
@@ -38,7 +38,7 @@ class Predictor:
             model.load_state_dict(read_tensors(run.model_file))
         except RuntimeError as error:
             raise InputError(f"{run.model_file} is not the model that {run.config_file} describes.") from error
-        model.to("cuda" if torch.cuda.is_available() else "cpu").to(memory_format=torch.channels_last)
+        place(model)
         return cls(model, stored["classes"], settings.backbone.size)
 
     def predict(self, images: Sequence[Path], boxes: np.ndarray, classes: Sequence[str]) -> np.ndarray:

@@ -18,7 +18,7 @@ from raypipe.sampleahead.supply import Pending
 from raypipe.training.checkpoints import Checkpoint, CheckpointWriter, read_latest, read_tensors
 from raypipe.training.group import Group
 from raypipe.training.optimiser import Optimiser
-from raypipe.training.precision import evaluating
+from raypipe.training.precision import evaluating, place
 from raypipe.training.prefetch import AHEAD, Prefetcher
 from raypipe.training.settings import Placement, TrainingSettings
 from raypipe.training.step import Step, Tensors, compile_blocks
@@ -85,7 +85,7 @@ class Trainer:
         task.start({name: tensor.numpy() for name, tensor in saved.sampler.items()} if saved else None)
         torch.manual_seed(seed)
         self._model = task.build_model(initialise=saved is None)
-        self._model.to(group.device).to(memory_format=torch.channels_last).train()
+        place(self._model.train(), group.device)
         self._optimiser = Optimiser(self._model, settings)
         if saved:
             self._model.load_state_dict(saved.model)

@@ -1,10 +1,16 @@
-"""Mixed precision and inference, on whichever device a model is on."""
+"""A model on its device: layout, mixed precision and inference."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import nn
+
+
+def place(model: Any, device: torch.device | None = None) -> None:
+    """Move a model, channels-last, to a device; by default the GPU if there is one."""
+    model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"), memory_format=torch.channels_last)
 
 
 def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:

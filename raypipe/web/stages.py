@@ -11,6 +11,7 @@ import torch
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.supply import Batch
 from raypipe.training.checkpoints import read_tensors, write_tensors
+from raypipe.training.precision import place
 from raypipe.training.settings import BackboneSettings
 from raypipe.training.step import Tensors
 from raypipe.web.model import Classifier, Ensemble
@@ -110,4 +111,5 @@ def load_ensemble(state: Tensors, backbone: BackboneSettings, device: torch.devi
     members = [Classifier(backbone, classes, initialise=False) for _ in range(models)]
     ensemble = Ensemble(members, np.zeros((models, classes)))
     ensemble.load_state_dict(state)
-    return ensemble.to(device).to(memory_format=torch.channels_last)
+    place(ensemble, device)
+    return ensemble
