@@ -14,7 +14,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from raypipe.cluster.session import LOOPBACK, private_home
+from raypipe.cluster.session import LOOPBACK, TUNING, private_home
 from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import read_events
 from tests.conftest import CHECKOUT
@@ -31,7 +31,7 @@ def free_ports(count):
 def submit():
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
         port, dashboard, agent, client = free_ports(4)
-        environment = os.environ | LOOPBACK | private_home(Path(folder))
+        environment = os.environ | LOOPBACK | TUNING | private_home(Path(folder))
         environment |= {
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_TMPDIR": folder,
