@@ -24,7 +24,7 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
         log.info(f"Run folder: {run.path}")
         log.info(f"Preset {preset}: {settings.backbone.name} at {settings.backbone.size} px")
         inputs = PoseInputs.open(settings)
-        run.check_inputs(inputs.digests())
+        run.check_inputs(digests := inputs.digests())
         if (results := run.results()) is not None:
             log.info("This run has already finished; name another folder with --out to train again")
             return run, results
@@ -43,7 +43,7 @@ def train_pose(request: Request) -> tuple[RunFolder, dict[str, Any]]:
         gpu = 0 if session.local and plan.render_on_gpu else None
         check_backend(settings.renderer, gpu)
         with run.locked():
-            run.store(POSE.config(preset, settings, meshes.classes, inputs.digests()))
+            run.store(POSE.config(preset, settings, meshes.classes, digests))
             draw_renders(inputs.scene, run.path / "renders.png")
             session.connect()
             with showing_progress(run.metrics_file):

@@ -1,7 +1,5 @@
 """`raypipe render`: views written as a folder of images, masks and labels."""
 
-import logging
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -16,13 +14,12 @@ from raypipe.pose.planner import ViewPlanner
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import SceneSettings
 from raypipe.randomness import Stream, uniforms
+from raypipe.runs.progress import counter
 from raypipe.sampleahead.policy import draw_buckets
 from raypipe.tables import write_table
 from renderers.errors import InputError
 from renderers.framing import frame
 from renderers.views import MAX_SIZE, Renderer
-
-log = logging.getLogger(__name__)
 
 BATCH_PIXELS = 1 << 22
 JPEG_QUALITY = 95
@@ -82,7 +79,7 @@ def _write_views(
             Image.fromarray((coverage > 127) * np.uint8(255)).save(out / "mask" / f"{stem}.png", compress_level=1)
 
     planner, meshes = scene.planner(), scene.meshes
-    step, shown = min(256, max(1, BATCH_PIXELS // settings.size**2)), time.monotonic()
+    step, show = min(256, max(1, BATCH_PIXELS // settings.size**2)), counter("Rendered {done} of {total} views")
     saving: Iterator[None] = iter(())
     for start in range(0, settings.count, step):
         views = plan_views(scene, planner, settings, start, min(step, settings.count - start))
@@ -94,7 +91,5 @@ def _write_views(
         for stem, view, focal, centre in zip(stems, views, cameras.focal, cameras.centre, strict=True):
             name, kind = meshes.names[view["mesh"]], meshes.classes[meshes.class_of[view["mesh"]]]
             yield (f"images/{stem}.jpg", kind, *view["angles_deg"], name, view["distance"], *focal, *centre)
-        if time.monotonic() - shown > 10:
-            shown = time.monotonic()
-            log.info(f"Rendered {start + len(views):,} of {settings.count:,} views")
+        show(start + len(views), settings.count)
     list(saving)

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from raypipe.pose.photos import Photos, crop
+from raypipe.pose.crops import clamp_box, crop
+from raypipe.pose.photos import Photos
 from raypipe.pose.scene import Scene
 from raypipe.randomness import Stream, uniforms
 from raypipe.sampleahead.supply import Batch
@@ -62,8 +63,7 @@ class ViewGenerator:
 
     def _crop(self, photos: Photos, row: int, shift: np.ndarray) -> np.ndarray:
         image = read_rgb(photos.images[row])
-        whole = np.array([0, 0, *image.size])
-        box = np.clip(np.where(np.isnan(photos.boxes[row]), whole, photos.boxes[row]), 0, np.tile(image.size, 2))
+        box = clamp_box(photos.boxes[row], image.size)
         return crop(image, box + shift * np.tile(box[2:] - box[:2], 2), self._size)
 
 

@@ -1,8 +1,7 @@
 """The meshes, backgrounds and view prior that settings name, opened and checked."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from raypipe.pose.photos import class_indices, read_view_prior
 from raypipe.pose.planner import ViewPlanner
 from raypipe.pose.settings import SceneSettings
+from raypipe.runs.progress import counter
 from renderers.backends import open_renderer
 from renderers.backgrounds import Backgrounds
 from renderers.errors import InputError
@@ -33,7 +33,8 @@ class Scene:
         backgrounds = Backgrounds.open(settings.backgrounds)
         observed = read_view_prior(settings.view_prior) if settings.view_prior else ((), np.empty((0, 2)))
         if settings.meshes:
-            meshes = MeshLibrary.open(settings.meshes, up=settings.up, front=settings.front, progress=_progress())
+            progress = counter("Parsed {done} of {total} meshes into the cache", 5)
+            meshes = MeshLibrary.open(settings.meshes, up=settings.up, front=settings.front, progress=progress)
         elif settings.up or settings.front:
             raise InputError("--up and --front describe mesh files. Name your meshes, or leave them out.")
         else:
@@ -83,15 +84,3 @@ def _prior(settings: SceneSettings, classes: Sequence[str], names: Sequence[str]
 def _name_skipped(kind: str, skipped: Sequence[str]) -> None:
     if skipped:
         log.warning("\n  ".join([f"Skipped {len(skipped)} unreadable {kind} file(s):", *skipped]))
-
-
-def _progress() -> Callable[[int, int], None]:
-    shown = time.monotonic()
-
-    def show(done: int, total: int) -> None:
-        nonlocal shown
-        if time.monotonic() - shown > 5:
-            shown = time.monotonic()
-            log.info(f"Parsed {done:,} of {total:,} meshes into the cache")
-
-    return show

@@ -2,14 +2,28 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from raypipe.runs.metrics import Event, read_events
+from raypipe.runs.metrics import INTERVAL_S, Event, read_events
 
 log = logging.getLogger(__name__)
+
+
+def counter(message: str, interval_s: float = INTERVAL_S) -> Callable[[int, int], None]:
+    """Returns a function of `done` and `total` that logs `message`, formatted with them, now and then."""
+    shown = time.monotonic()
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown
+        if time.monotonic() - shown > interval_s:
+            shown = time.monotonic()
+            log.info(message.format(done=f"{done:,}", total=f"{total:,}"))
+
+    return show
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """A trained ensemble applied to images, with 1, 10 or 144 crops made on its device. It needs no Ray."""
 
-import logging
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +9,7 @@ import numpy as np
 import torch
 
 from raypipe.runs.folder import RunFolder
+from raypipe.runs.progress import counter
 from raypipe.settings import build
 from raypipe.training.checkpoints import read_tensors
 from raypipe.training.memory import images_per_pass
@@ -24,8 +23,6 @@ from raypipe.web.settings import Kept, WebSettings
 from raypipe.web.stages import Round, last_round, load_ensemble
 from raypipe.web.survey import name_skipped
 from renderers.errors import InputError
-
-log = logging.getLogger(__name__)
 
 CROP_COUNTS = (1, 10, 144)
 
@@ -48,15 +45,13 @@ class Predictor:
         if crops not in CROP_COUNTS:
             raise InputError(f"--crops is {crops}. Choose 1, 10 or 144.")
         problems: dict[int, str] = {}
-        found, shown = [], time.monotonic()
+        found, show = [], counter("Predicted {done} of {total} images")
         with evaluating(self.ensemble):
             for rows, views in (self._many if crops == 144 else self._few)(images, crops, problems):
                 probabilities = self.ensemble.probabilities(views).cpu().numpy()
                 top = top_classes(probabilities)
                 found.append((rows, top, np.take_along_axis(probabilities, top, axis=1)))
-                if time.monotonic() - shown > 10:
-                    shown = time.monotonic()
-                    log.info(f"Predicted {rows[-1] + 1:,} of {len(images):,} images")
+                show(rows[-1] + 1, len(images))
         name_skipped([(images.ids[row].as_py(), why) for row, why in problems.items()], None)
         if not found:
             raise InputError("None of the images can be read.")

@@ -1,8 +1,6 @@
 """Rows to batches of pixels. Ray Data runs these functions, or threads do where there is no Ray."""
 
-import logging
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,13 +8,11 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from raypipe.runs.metrics import INTERVAL_S
+from raypipe.runs.progress import counter
 from raypipe.sampleahead.supply import Batch
 from raypipe.web.decoding import fingerprints, read_squares
 from raypipe.web.lists import ImageList
 from renderers.errors import InputError
-
-log = logging.getLogger(__name__)
 
 FEW = 20
 T = TypeVar("T")
@@ -81,10 +77,8 @@ class LateLosses:
 
 
 def with_progress(batches: Iterable[Batch], total: int, verb: str) -> Iterator[Batch]:
-    done, shown = 0, time.monotonic()
+    done, show = 0, counter(verb + " {done} of {total} images")
     for batch in batches:
         yield batch
         done += len(batch["row"])
-        if time.monotonic() - shown > INTERVAL_S:
-            shown = time.monotonic()
-            log.info(f"{verb} {done:,} of {total:,} images")
+        show(done, total)
