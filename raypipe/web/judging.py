@@ -82,8 +82,8 @@ def judge(
             yield np.searchsorted(rows, batch["row"]), {k: v for k, v in batch.items() if k not in ("row", "problem")}
 
     evidence = collect(len(rows), chunks())
-    name_skipped([(images.ids[row].as_py(), why) for why, row in losses.problems.items()], None)
-    sound = np.isin(rows, list(losses.problems.values()), invert=True)
+    name_skipped([(images.ids[row].as_py(), why) for row, why in losses.problems.items()], None)
+    sound = np.isin(rows, list(losses.problems), invert=True)
     rows, evidence = rows[sound], select(evidence, sound)
     cleaned, confidence = np.full(len(labels), DROP, np.int32), np.full(len(labels), np.nan, np.float32)
     cleaned[rows], confidence[rows] = clean(evidence, labels[rows], len(images.classes), settings.cleaning.threshold)

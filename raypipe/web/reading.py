@@ -60,20 +60,20 @@ class LateLosses:
     """Images that passed the survey and can no longer be read. A few are broken files; many are an outage."""
 
     def __init__(self) -> None:
-        self.problems: dict[str, int] = {}  # each with its row
+        self.problems: dict[int, str] = {}  # by row
         self._recent: deque[bool] = deque(maxlen=1000)
 
     def note(self, batch: Batch) -> list[str]:
         """Returns the problems that are new."""
-        new = {why: row for row, why in problems_in([batch]).items() if why not in self.problems}
+        new = {row: why for row, why in problems_in([batch]).items() if row not in self.problems}
         self.problems |= new
         self._recent.extend((batch["problem"] != "").tolist())
         if len(self.problems) > FEW and sum(self._recent) > len(self._recent) / 5:
             raise InputError(
-                f"{len(self.problems):,} images can no longer be read, such as {next(iter(self.problems))}\n"
+                f"{len(self.problems):,} images can no longer be read, such as {self.problems[min(self.problems)]}\n"
                 "Restore the storage, and run the same command again to resume."
             )
-        return list(new)
+        return list(new.values())
 
 
 def with_progress(batches: Iterable[Batch], total: int, verb: str) -> Iterator[Batch]:
