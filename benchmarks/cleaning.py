@@ -7,13 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from raypipe.web.balance import plan_epoch
+from raypipe.web.balance import Balance
 from raypipe.web.cleaning import DROP, clean
 from raypipe.web.evidence import Evidence, collect, summarise
 from raypipe.web.probabilities import CHUNK_VALUES, mean_probabilities
 
 MODELS = 5
+DRAWN = 30_000  # at a time
 WRONG_SHARE = OUTSIDE_SHARE = 0.15
+
+
+def planning(rows: int = 2_400_000, classes: int = 1000, repeats: int = 5) -> dict[str, Any]:
+    """Medians of grouping a skewed list (once a model), planning an epoch, and drawing all of it (as it trains)."""
+    labels = (classes * np.random.default_rng(0).random(rows, np.float32) ** 2).astype(np.int32)
+    marks = []
+    for seed in range(repeats):
+        began = time.perf_counter()
+        balance = Balance(labels, 1)
+        grouped = time.perf_counter()
+        epoch = balance.plan_epoch(rows, [seed])
+        planned = time.perf_counter()
+        for start in range(0, rows, DRAWN):
+            epoch.rows(np.arange(start, min(start + DRAWN, rows)))
+        marks.append((began, grouped, planned, time.perf_counter()))
+    seconds = np.median(np.diff(marks), axis=0).tolist()
+    return {"rows": rows, "classes": classes, **dict(zip(("group_s", "plan_epoch_s", "draw_s"), seconds, strict=True))}
 
 
 def cleaning(rows: int = 2_400_000, classes: int = 1000) -> dict[str, Any]:
@@ -22,11 +40,7 @@ def cleaning(rows: int = 2_400_000, classes: int = 1000) -> dict[str, Any]:
     true = rng.integers(classes, size=rows, dtype=np.int32)
     given = np.where(rng.random(rows) < WRONG_SHARE, rng.integers(classes, size=rows, dtype=np.int32), true)
     true[rng.random(rows) < OUTSIDE_SHARE] = DROP
-    skewed = (classes * rng.random(rows, np.float32) ** 2).astype(np.int32)
-    began = time.perf_counter()
-    plan_epoch(skewed, count=rows, strength=1, seed=[0])
-    plan_s, making_s = time.perf_counter() - began, 0.0
-    del skewed
+    planned, making_s = planning(rows, classes), 0.0
 
     def chunks() -> Iterator[tuple[np.ndarray, Evidence]]:
         nonlocal making_s
@@ -46,9 +60,7 @@ def cleaning(rows: int = 2_400_000, classes: int = 1000) -> dict[str, Any]:
     labels, _ = clean(evidence, given, classes)
     finished = time.perf_counter()
     return {
-        "rows": rows,
-        "classes": classes,
-        "plan_epoch_s": plan_s,
+        **planned,
         "summarise_s": collected - began - making_s,
         "clean_s": finished - collected,
         "total_s": finished - began - making_s,

@@ -21,7 +21,7 @@ from raypipe.training.loop import Review, RoundEnd, Trainer
 from raypipe.training.settings import TrainingSettings
 from raypipe.training.step import Tensors
 from raypipe.web import augment
-from raypipe.web.balance import plan_epoch
+from raypipe.web.balance import Balance
 from raypipe.web.crops import centre_crops, stored_side
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList
@@ -108,10 +108,9 @@ class WebTask:
     def _read_from(self, step: int) -> Iterator[Batch]:
         batch, read = self.training.batch, partial(read_pixels, self._stage.inputs.images, self._side, "squash")
         shard, (first, skipped) = self._group.shard(batch), divmod(step, self._epoch_samples // batch)
+        balance = Balance(self._labels, self._settings.balance)
         for epoch in range(first, self.training.rounds):
-            plan = plan_epoch(
-                self._labels, count=self._epoch_samples, strength=self._settings.balance, seed=[self.seed, epoch]
-            )
+            plan = balance.plan_epoch(self._epoch_samples, [self.seed, epoch]).rows(np.arange(self._epoch_samples))
             rows = plan.reshape(-1, batch)[skipped if epoch == first else 0 :, shard.start : shard.stop].ravel()
             for loaded in self._map(read, rows, len(shard)):
                 labels = np.where(self._sound(loaded), self._labels[loaded["row"]], -1).astype(np.int64)

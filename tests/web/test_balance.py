@@ -2,14 +2,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
-from raypipe.web.balance import plan_epoch
+from raypipe.web.balance import BLOCK, Balance
 from renderers.errors import InputError
 
 LABELS = st.lists(st.integers(-2, 6), min_size=1, max_size=60).filter(lambda labels: max(labels) >= 0).map(np.array)
 
 
-@given(LABELS, st.integers(0, 300), st.floats(0, 1), st.integers(0, 100))
+def plan_epoch(labels, *, count, strength, seed):
+    return Balance(labels, strength).plan_epoch(count, seed).rows(np.arange(count))
+
+
+@given(LABELS, st.integers(1, 300), st.floats(0, 1), st.integers(0, 100))
 def test_classes_get_their_share_and_rows_repeat_least(labels, count, strength, seed):
     plan = plan_epoch(labels, count=count, strength=strength, seed=[seed])
     draws = np.bincount(plan, minlength=len(labels))
@@ -59,3 +64,25 @@ def test_batches_from_the_sorted_webvision_lists_are_balanced_and_mixed(data):
 def test_a_list_without_labels_is_refused(labels):
     with pytest.raises(InputError, match="No image has a label"):
         plan_epoch(np.array(labels, int), count=4, strength=1, seed=[0])
+
+
+@given(LABELS, st.lists(st.integers(0, 199), max_size=20))
+def test_a_draw_depends_only_on_its_position(labels, positions):
+    epoch = Balance(labels, 1).plan_epoch(200, [0])
+    assert np.array_equal(epoch.rows(np.array(positions, int)), epoch.rows(np.arange(200))[positions])
+
+
+def test_a_list_of_several_blocks_is_shuffled_evenly():
+    labels = np.sort(np.random.default_rng(0).integers(-1, 300, 3 * BLOCK + 5))
+    usable = np.flatnonzero(labels >= 0)
+    plan = plan_epoch(labels, count=len(usable), strength=0, seed=[0])
+    assert np.array_equal(np.sort(plan), usable)
+    side = int(np.ceil(len(plan) ** 0.5))
+    for before, after in [(usable, plan), *((plan[:-lag], plan[lag:]) for lag in (1, 2, side))]:
+        assert stats.chi2_contingency(np.histogram2d(before, after, 30)[0]).pvalue > 1e-3
+
+
+def test_a_short_share_favours_no_rows_and_no_pairs():
+    pairs = [sorted(plan_epoch(np.zeros(5, int), count=2, strength=1, seed=[seed])) for seed in range(1000)]
+    counts = np.unique(pairs, axis=0, return_counts=True)[1]
+    assert len(counts) == 10 and stats.chisquare(counts).pvalue > 1e-3
