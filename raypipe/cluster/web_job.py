@@ -1,18 +1,17 @@
-"""The web jobs from end to end: check everything, start or join Ray, and run the procedure or one cleaning."""
+"""The web jobs: the whole procedure, or one cleaning, on Ray Data and Ray Train."""
 
 import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from raypipe.cluster.job import Job, Results
 from raypipe.cluster.plan import Plan, make_plan
 from raypipe.cluster.session import Session
 from raypipe.runs.folder import RunFolder
-from raypipe.runs.progress import showing_progress
-from raypipe.runs.request import Request
 from raypipe.settings import build
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList, read_list
@@ -24,34 +23,20 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def train_web(request: Request) -> tuple[RunFolder, dict[str, Any]]:
-    """Start, resume or just report the run that `request` describes. Returns its folder and results."""
-    with Session() as session:
-        run, preset, settings = WEB.resolve(WebSettings, request, session.default_preset)
-        log.info(f"Run folder: {run.path}")
-        log.info(f"Preset {preset}: {settings.models} x {settings.backbone.name} at {settings.backbone.size} px")
-        inputs = WebInputs.open(settings)
-        run.check_inputs(digests := inputs.digests())
-        if (results := run.results()) is not None:
-            log.info("This run has already finished; name another folder with --out to train again")
-            return run, results
-        log.info(f"{len(inputs.images):,} images in {len(inputs.images.classes):,} classes")
-        plan = _plan(session, settings)
+def _prepare(inputs: WebInputs, run: RunFolder, session: Session) -> Callable[[], Results]:
+    settings = inputs.settings
+    log.info(f"{len(inputs.images):,} images in {len(inputs.classes):,} classes")
+    plan = _plan(session, settings)
 
-        from raypipe.training.backbones import build_backbone, check_trainable
-        from raypipe.web.procedure import run_procedure
+    from raypipe.training.backbones import build_backbone, check_trainable
+    from raypipe.web.procedure import run_procedure
 
-        per_pass = settings.placement.micro_batch or settings.training.batch // plan.workers
-        check_trainable(
-            build_backbone(settings.backbone, initialise=not run.has_progress()), settings.backbone, per_pass
-        )
-        with run.locked():
-            run.store(WEB.config(preset, settings, inputs.images.classes, digests))
-            session.connect()
-            with showing_progress(run.metrics_file):
-                results = run_procedure(inputs, run, _executor(plan, settings, run.path))
-            run.store_results(results)
-    return run, results
+    backbone = build_backbone(settings.backbone, initialise=not run.has_progress())
+    check_trainable(backbone, settings.backbone, settings.placement.per_pass(settings.training.batch, plan.workers))
+    return partial(run_procedure, inputs, run, _executor(plan, settings, run.path))
+
+
+train_web = Job(WEB, WebSettings, WebInputs.open, _prepare)
 
 
 def clean_by_run(
@@ -93,7 +78,8 @@ def _plan(session: Session, settings: WebSettings) -> Plan:
     plan = make_plan(
         session.nodes(), settings.placement, settings.training.batch, renders=False, models=settings.models
     )
-    log.info(plan.describe("reader"))
+    backbone = settings.backbone
+    log.info(f"{settings.models} x {backbone.name} at {backbone.size} px on {plan.describe('reader')}")
     return plan
 
 

@@ -44,6 +44,10 @@ class PoseInputs:
         mix = RealMix(real, settings.real_share) if real else None
         return cls(settings, scene, mix, usable(val, settings.val), usable(test, settings.test))
 
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.scene.meshes.classes
+
     def digests(self) -> dict[str, str]:
         """What each input holds, by name; copying the files does not change it."""
         photos = {"real": self.real.photos if self.real else None, "val": self.val, "test": self.test}

@@ -126,9 +126,7 @@ def check_model(inputs: PoseInputs, workers: int) -> None:
     """Fetch the starting weights and try the model, so that what is wrong with it is known before training."""
     settings = inputs.settings
     model = ViewpointModel(settings.backbone, settings.head, 1, initialise=True)
-    check_trainable(
-        model.backbone, settings.backbone, settings.placement.micro_batch or settings.training.batch // workers
-    )
+    check_trainable(model.backbone, settings.backbone, settings.placement.per_pass(settings.training.batch, workers))
 
 
 def train_worker(inputs: PoseInputs, run: RunFolder, group: Group, open_supply: OpenSupply) -> dict[str, Any]:

@@ -56,6 +56,11 @@ def read_latest(run: RunFolder) -> Checkpoint | None:
         ) from error
 
 
+def read_sampler(run: RunFolder) -> Tensors:
+    """The sampler's state alone, from the latest checkpoint."""
+    return read_tensors(run.checkpoints()[-1] / "sampler.safetensors")
+
+
 class CheckpointWriter:
     """Copies a checkpoint to the host, then writes it while training goes on."""
 

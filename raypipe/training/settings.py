@@ -45,3 +45,7 @@ class Placement(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: bool = True  # on GPUs
     checkpoint_minutes: float = Field(default=10, gt=0)  # within a round
+
+    def per_pass(self, batch: int, workers: int) -> int:
+        """The images of one forward pass, unless they turn out not to fit."""
+        return self.micro_batch or batch // workers

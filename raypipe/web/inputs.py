@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,10 @@ class WebInputs:
         held = read_list(val, "val", label_column=column, mini=mini, classes=images.classes) if val else None
         labels = read_label_table(settings.labels, images) if settings.labels else images.labels
         return cls(settings, images, labels, held)
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.images.classes
 
     def digests(self) -> dict[str, str]:
         lists = {"data": self.images, "val": self.val}
