@@ -10,6 +10,7 @@ import numpy as np
 from typer import Option
 
 from benchmarks.cifar import cleaning_scores, f1, write_training_set
+from raypipe.cli.options import Set, overlay
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import build
 from raypipe.web.inputs import WebInputs
@@ -26,6 +27,7 @@ def labels(
     out: Annotated[Path, Option(help="A new folder for the data and the run.")],
     label_column: str = "aggre_label",
     outside: Annotated[float, Option(help="Replace this share by pieces of scenery, under their labels.")] = 0,
+    assignments: Set = None,
 ) -> dict[str, Any]:
     """Train the cpu preset's first round in this process, and clean. cleanlab is compared if it is installed."""
     import torch
@@ -51,7 +53,8 @@ def labels(
             raise Cleaned
         Executor().train(work)
 
-    inputs = WebInputs.open(build(WebSettings, WEB.presets["cpu"], {"data": out / "train.parquet"}))
+    asked = overlay(None, assignments, {"data": out / "train.parquet"})
+    inputs = WebInputs.open(build(WebSettings, WEB.presets["cpu"], asked))
     with suppress(Cleaned):
         run_procedure(inputs, run, Executor(pool=recording_pool, train=train_once))
     np.savez(out / "out-of-fold.npz", models=predicted)

@@ -46,18 +46,21 @@ def clean(
         return labels, confidence
     model = NoiseModel.fit(select(evidence, judged), given[judged], class_count, anchors[judged])
     weight = _dispute_weight(agrees[anchors], agrees[judged])
+    needed = _needed_to_relabel(agrees[anchors], agrees[judged])
     for start in range(0, len(given), BLOCK_ROWS):
         rows = start + np.flatnonzero(judged[start : start + BLOCK_ROWS])
         block = select(evidence, rows)
         causes = model.causes(block, given[rows])
-        labels[rows], confidence[rows] = _decide(causes, block["top_classes"], given[rows], agrees[rows], weight)
+        labels[rows], confidence[rows] = _decide(
+            causes, block["top_classes"], given[rows], agrees[rows], weight, needed
+        )
     emptied = (np.bincount(given[labels == given], minlength=class_count) == 0)[given]
     labels[emptied], confidence[emptied] = given[emptied], evidence["given_probability"][emptied]
     return labels, confidence
 
 
 def _decide(
-    causes: Causes, top_classes: np.ndarray, given: np.ndarray, agrees: np.ndarray, dispute_weight: float
+    causes: Causes, top_classes: np.ndarray, given: np.ndarray, agrees: np.ndarray, dispute_weight: float, needed: float
 ) -> tuple[np.ndarray, np.ndarray]:
     wrong = causes.top.sum(axis=1) + causes.other + causes.outside
     weight = np.where(agrees, 1, dispute_weight)
@@ -66,7 +69,7 @@ def _decide(
     keep = (agrees | (right > 0.5)) & (causes.outside < MAX_OUTSIDE * causes.total())
     rival = np.take_along_axis(top_classes, causes.top.argmax(axis=1)[:, None], axis=1)[:, 0]
     rival_right = weight * causes.top.max(axis=1) / total
-    relabel = ~agrees & (rival_right > 0.5) & (causes.outside < MAX_OUTSIDE * wrong)
+    relabel = ~agrees & (rival_right > needed) & (causes.outside < MAX_OUTSIDE * wrong)
     return np.select([keep, relabel], [given, rival], DROP), np.select([keep, relabel], [right, rival_right], 1 - right)
 
 
@@ -78,6 +81,14 @@ def _dispute_weight(anchors_agree: np.ndarray, all_agree: np.ndarray) -> float:
     """
     due_to_noise = (~anchors_agree).mean() / max((~all_agree).mean(), TINY)
     return float(np.clip(MAX_DISPUTE_WEIGHT * due_to_noise, 1, MAX_DISPUTE_WEIGHT))
+
+
+def _needed_to_relabel(anchors_agree: np.ndarray, all_agree: np.ndarray) -> float:
+    """How likely a new label must be. A wrong one is the model's own error, which training would then entrench.
+
+    A model that the labels confirm as often on all images as on its surest ones makes few errors of its own.
+    """
+    return float(np.interp(all_agree.mean() / max(anchors_agree.mean(), TINY), (0.8, 0.95), (0.8, 0.5)))
 
 
 def _learned_classes(agrees: np.ndarray, given: np.ndarray, class_count: int) -> np.ndarray:

@@ -76,12 +76,13 @@ WEB = Recipes(
             "training": {"batch": 32, "rate": 3e-3},
         },
         "cpu": {
-            "models": 4,
+            "models": 3,
+            "rounds": 4,
             "epochs": 1,
             "tune_epochs": 2,
             "tune_rate_factor": 1,
             "augment": {"min_area": 0.6, "colour": 0.2},
-            "backbone": {"name": "convnext_atto", "size": 64, "frozen_stride": 4},
+            "backbone": {"name": "convnext_atto", "size": 96, "frozen_stride": 8},
             "training": {"batch": 128, "rate": 5e-4},
         },
         "gpu": {

@@ -85,7 +85,7 @@ def test_default_finds_real_noise(cifar):
     assert f1(labels != given, given != true) >= 95.5
     left = labels != DROP
     right, confidence = (labels == true)[left], confidence[left]
-    assert left.mean() > 0.88 and right.mean() > 0.96
+    assert left.mean() > 0.8 and right.mean() > 0.965
     assert right[confidence > 0.9].mean() > right[confidence < 0.7].mean() + 0.05
 
 
@@ -191,3 +191,15 @@ def test_any_input_gives_valid_labels_and_empties_no_class(rows, classes, noise,
 def test_benchmark_cleans_its_predictions():
     figures = cleaning(rows=12_000, classes=100)
     assert figures["wrong_after"] < figures["wrong_before"] / 10
+
+
+def test_luck_in_a_small_set_is_not_taken_for_images_of_no_class():
+    dropped = wrong = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        true = rng.integers(3, size=300)
+        given = mislabel(rng, true, 0.7 * np.eye(3) + 0.1)
+        probabilities = softmax(3 * np.eye(3)[true] + 0.3 * rng.standard_normal((300, 3)), axis=1)
+        dropped += (cleaned(probabilities, given)[0] == DROP).sum()
+        wrong += (given != true).sum()
+    assert dropped < 0.03 * wrong
