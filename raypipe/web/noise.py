@@ -156,7 +156,7 @@ def _outside_shares(evidence: Evidence, class_count: int, anchors: np.ndarray) -
     sizes = np.bincount(bins, minlength=len(edges) + 1) + TINY
     rates = isotonic_regression(np.bincount(bins[low], minlength=len(sizes)) / sizes, weights=sizes).x
     floor = low[anchors].mean()
-    luck = 2 * np.sqrt(floor * (1 - floor) * (1 / sizes + 1 / anchors.sum()))  # large in a small set
+    luck = 3 * np.sqrt(floor * (1 - floor) * (1 / sizes + 1 / anchors.sum()))  # large in a small set
     excess = np.maximum.accumulate(np.where(rates - floor > luck, rates - floor, 0))
     return edges, np.minimum(excess / max(chance - floor, TINY), 0.99)
 
