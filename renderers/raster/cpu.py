@@ -1,168 +1,239 @@
-"""The rasteriser on one CPU core. It reads memory-mapped meshes where they lie."""
+"""The rasteriser on one CPU core, 16 faces, samples or pixels at a time. It reads mapped meshes where they lie.
 
-from typing import Any
+A view is drawn band by band, so that its samples never leave the core's cache.
+"""
+
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numpy import uint64
 
-from renderers.backgrounds import LOG_SIDE, Backgrounds
-from renderers.meshes.packed import FACES, VERTICES
-from renderers.raster import coverage, filtering, shading
+from renderers.backgrounds import Backgrounds
+from renderers.meshes.packed import FACES
+from renderers.raster import coverage, lighting, shading
 from renderers.raster.coverage import BAND
-from renderers.raster.jit import keyed_on_sources, shared
+from renderers.raster.jit import keyed_on_sources, shared, shared_call
+from renderers.raster.lanes import anywhere, as_float, bits_of, pick, take
 from renderers.raster.shots import SAMPLE_X, prepare_shots
-from renderers.views import MAX_SIZE, MESHES_AT_ONCE, Frames, Meshes, Samples
+from renderers.raster.vectors import WIDTH, append, lane_numbers, least, load, load_fields, store, store_rows, take_rows
+from renderers.views import MESHES_AT_ONCE, Frames, Meshes, Samples
 
-MAX_ROWS = 4 * MAX_SIZE + 16
-TABLE_ROWS = 4096
+COLUMNS_AT_ONCE = 4
+BANDS_PER_STRIP = 8  # triangles are sifted for a strip, and those again for each of its bands
+LIT_FACES = 1024  # kept from band to band
 
-# Without reference counting: the kernels allocate nothing.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "nsz"}, _nrt=False)
+# Without reference counting: the kernel allocates nothing.
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
 
 
-@intrinsic
-def _fill_band(_: Any, keys: Any, at: Any, spans: Any, row: Any, first_key: Any, step: Any) -> Any:
-    """Raise `keys[at:]`, a band, to the spans of its rows: a vector per column, with no branch per row.
+class Band(NamedTuple):
+    """Between `_cover` and `_colour`, `depths` and `faces` hold what each of the band's samples sees."""
 
-    `spans` has the starts, stops and depths of sample rows. LLVM does not vectorise this form by itself.
-    """
+    depths: np.ndarray
+    faces: np.ndarray
+    spans: np.ndarray  # for 16 triangles: starts, stops, depths at column 0, and four scalars
+    pixels: np.ndarray
+    sample_x: np.ndarray  # of each row
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        keys, at, spans, row, first_key, step = arguments
-        keys, spans = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 2))
-        narrow, wide = ir.IntType(32), ir.IntType(64)
-        narrows, wides = ir.VectorType(narrow, BAND), ir.VectorType(wide, BAND)
 
-        def pointer(array: Any, index: Any, vector: Any) -> Any:
-            return builder.bitcast(builder.gep(array, [index]), vector.as_pointer())
+class Triangles(NamedTuple):
+    table: np.ndarray  # 16 words a row: `coverage.set_up`, the rows that it covers, its face + 1
+    numbers: np.ndarray  # (3, N) rows of the table: those in the view, in the strip, in the band
+    rows: np.ndarray  # (3, N) for each of these, top | bottom << 16
 
-        def call(name: str, result: Any, *values: Any) -> Any:
-            kind = ir.FunctionType(result, [value.type for value in values])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
-        def spread(value: Any) -> Any:
-            first = builder.insert_element(wides(None), value, narrow(0))
-            return builder.shuffle_vector(first, first, narrows(None))
+class LitFaces(NamedTuple):
+    """The faces that were seen lately. Face + 1 = 0 has slot 0, which is never filled."""
 
-        starts, stops, depths = (
-            builder.load(pointer(spans, builder.add(row, wide(part * MAX_ROWS)), narrows), align=4) for part in range(3)
-        )
-        left = builder.sext(call(f"llvm.vector.reduce.smin.v{BAND}i32", narrow, starts), wide)
-        right = builder.sext(call(f"llvm.vector.reduce.smax.v{BAND}i32", narrow, stops), wide)
-        starts, stops, depths = (builder.sext(part, wides) for part in (starts, stops, depths))
-        with cgutils.for_range_slice(builder, left, right, wide(1)) as (x, _):
-            along = builder.sub(spread(x), starts)
-            depth = builder.add(depths, builder.mul(along, spread(step)))
-            key = builder.add(builder.shl(depth, wides(32)), spread(first_key))
-            inside = builder.and_(
-                builder.icmp_signed(">=", along, wides(0)), builder.icmp_signed("<", spread(x), stops)
-            )
-            column = pointer(keys, builder.add(at, builder.mul(x, wide(BAND))), wides)
-            old = builder.load(column, align=8)
-            builder.store(builder.select(inside, call(f"llvm.smax.v{BAND}i64", wides, key, old), old), column, align=8)
+    slots: np.ndarray  # by face + 1, or 0
+    faces: np.ndarray  # by slot
+    lit: np.ndarray  # by slot, the rows of `light_face`
+    mapping: np.ndarray
+    sighted: np.ndarray
 
-    return numba.void(keys, numba.int64, spans, *[numba.int64] * 3), generate
+
+@shared_call
+def _set_up(scene: Any, triangles: Triangles, size: int, samples: int) -> int:
+    """Fill the table with the triangles that may cover a sample, in order, and count them."""
+    shot, words, floats = scene[:3]
+    faces, count, at = words[FACES + 1], 0, 0
+    for first in range(0, faces, WIDTH):
+        face = first + lane_numbers()
+        corners = coverage.corners_of(words, floats, min(face, faces - 1))
+        for piece in range(1 + shot["clipped"]):
+            seen, a, b, c = coverage.visible_piece(shot, corners, piece)
+            top, bottom = coverage.rows_of(a, b, c, size, samples)
+            seen = seen & (face < faces) & (top < bottom)
+            if anywhere(seen):
+                store_rows(triangles.table, at * WIDTH, coverage.set_up(a, b, c) + (top, bottom, face + 1))
+                append(triangles.rows[0], count, top | bottom << 16, seen)
+                count = append(triangles.numbers[0], count, at + lane_numbers(), seen)
+                at += WIDTH
+    return count
 
 
 @shared
-def _fill(target: Any, face: int, a: Any, b: Any, c: Any) -> None:
-    keys, spans, row_x, size = target
-    top, bottom = coverage.rows_of(a, b, c, len(row_x) - BAND)
-    if top == bottom:
-        return
-    triangle = coverage.set_up(a, b, c)
-    first = np.uint32(top & -BAND)
-    bands = np.uint32((bottom - first + BAND - 1) // BAND)
-    for index in range(bands * BAND):
-        row = np.int32(first + index)
-        start, stop, depth = coverage.span(triangle, row, row_x[first + index], size)
-        used = (top <= row) & (row < bottom) & (start < stop)
-        spans[index] = start if used else np.int32(size)
-        spans[MAX_ROWS + index] = stop if used else np.int32(0)
-        spans[2 * MAX_ROWS + index] = np.int32(depth)
-    for band in range(bands):
-        at = coverage.key_at(first + band * BAND, 0, size)
-        _fill_band(keys, at, spans, band * BAND, coverage.key_of(0, face), coverage.depth_step(triangle))
+def _sift(triangles: Triangles, level: int, count: int, top: int, bottom: int) -> int:
+    """Pass the triangles that reach these sample rows on to the next level, and count them."""
+    kept = 0
+    for at in range(0, count, WIDTH):
+        rows = load(triangles.rows[level], at)
+        inside = (rows & 0xFFFF < bottom) & (rows >> 16 > top) & (lane_numbers() < count - at)
+        append(triangles.rows[level + 1], kept, rows, inside)
+        kept = append(triangles.numbers[level + 1], kept, load(triangles.numbers[level], at), inside)
+    return kept
 
 
-@kernel
-@keyed_on_sources
-def _cover(shot: Any, words: np.ndarray, floats: np.ndarray, screen: np.ndarray, target: Any) -> None:
-    if shot["clipped"]:
-        for face in range(words[FACES + 1]):
-            p, q, r = coverage.corners_of(words, floats, 0, face)
-            for piece in range(2):
-                seen, a, b, c = coverage.visible_piece(shot, p, q, r, piece)
-                if seen:
-                    _fill(target, face, a, b, c)
-        return
-    for vertex in range(words[VERTICES + 1]):
-        point = coverage.project(shot, coverage.vertex_at(words, floats, 0, vertex))
-        screen[vertex, 0], screen[vertex, 1], screen[vertex, 2] = coverage.on_screen(shot, point)
-    for face in range(words[FACES + 1]):
-        at = coverage.row_of(words, 0, FACES, face, 3)
-        i, j, k = np.uint32(words[at]), np.uint32(words[at + 1]), np.uint32(words[at + 2])
-        a = screen[i, 0], screen[i, 1], screen[i, 2]
-        b = screen[j, 0], screen[j, 1], screen[j, 2]
-        c = screen[k, 0], screen[k, 1], screen[k, 2]
-        _fill(target, face, a, b, c)
+@shared_call
+def _cover(triangles: Triangles, count: int, band: Band, top: int, size: int) -> None:
+    """Spans are found for several triangles before any is filled, so that no branch waits for arithmetic."""
+    table, spans, row = triangles.table, band.spans, top + lane_numbers()
+    for first in range(0, count, WIDTH):
+        several = min(WIDTH, count - first)
+        for index in range(several):
+            at, out = take(triangles.numbers[2], first + index) * WIDTH, index * 4 * BAND
+            t = table[uint64(at) :]
+            triangle = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9]
+            start, stop, depth, step = coverage.span(triangle, row, load(band.sample_x, 0), size)
+            used = (row >= bits_of(t[10])) & (row < bits_of(t[11])) & (start < stop)
+            start, stop = pick(used, start, size), pick(used, stop, 0)
+            store(spans, out, start)
+            store(spans, out + BAND, stop)
+            store(spans, out + 2 * BAND, depth - start * step)
+            more = spans[uint64(out + 3 * BAND) :]
+            more[0], more[1], more[2], more[3] = least(start), ~least(stop ^ -1), step, bits_of(t[12])
+        for index in range(several):
+            _fill(band, index * 4 * BAND)
 
 
-@kernel
-@keyed_on_sources
-def _colour(scene: Any, table: Any, keys: np.ndarray, sample_x: Any, scratch: Any, frame: Any) -> None:
-    """Shade every pixel, and leave the keys cleared for the next view."""
-    shot, pictures = scene[0], scene[3]
-    (image, covered), (across, filtered) = frame, scratch
-    size, samples, log_side = len(image), len(sample_x), np.int64(shot["backdrop_log_side"])
-    for slot in range(TABLE_ROWS):
-        table[1][slot, shading.FACE] = -1
+@shared
+def _fill(band: Band, at: int) -> None:
+    start, stop, more = load(band.spans, at), load(band.spans, at + BAND), band.spans[uint64(at + 3 * BAND) :]
+    x, right, step, face = np.int64(more[0]), more[1], more[2], more[3]
+    depth, column = load(band.spans, at + 2 * BAND) + x * step, start * 0 + x
+    while x < right:
+        for _ in range(COLUMNS_AT_ONCE):
+            old = load(band.depths, x * BAND)
+            nearer = (column >= start) & (column < stop) & (depth >= old)
+            store(band.depths, x * BAND, pick(nearer, depth, old))
+            store(band.faces, x * BAND, pick(nearer, face, load(band.faces, x * BAND)))
+            x, column, depth = x + 1, column + 1, depth + step
+
+
+@shared
+def _forget(known: LitFaces, count: int) -> None:
+    for slot in range(1, count):
+        known.slots[uint64(known.faces[slot])] = 0
+
+
+@shared_call
+def _light(scene: Any, band: Band, known: LitFaces, count: int, size: int) -> int:
+    """Give each face in the band a slot, of which `count` are in use. Returns the new count."""
+    if count > LIT_FACES:
+        _forget(known, count)
+        count = 1
+    sighted, left, fresh = 0, lane_numbers() * 0, count
     for x in range(size):
-        across[x] = filtering.in_backdrop(shot, 0, x)
-    first, last = min(across[0], across[-1]) >> 8, max(across[0], across[-1]) >> 8
-    for y in range(size):
-        # The background is filtered a row at a time, which vectorises and streams from memory.
-        down = filtering.in_backdrop(shot, 1, y)
-        for x in range(np.uint32(first), np.uint32(min(last + 2, 1 << log_side))):
-            filtered[x] = filtering.column(pictures, shot["backdrop"], log_side, log_side, x, down)
-        for x in range(size):
-            left = np.uint32(across[x] >> 8)
-            behind = filtering.blend(filtered[left], filtered[left + 1], across[x])
-            at = coverage.key_at(y * samples, x, size)
-            pixel = shading.resolve(scene, table, keys, at, x, y, sample_x, behind)
-            image[y, x, 0], image[y, x, 1], image[y, x, 2], covered[y, x] = pixel
-            for sample in range(samples):
-                keys[np.uint64(at + sample)] = 0
+        face = load(band.faces, x * BAND)
+        above = load(band.faces, x * BAND - 1)  # at x = 0 it starts with the zero that `_aligned` leaves
+        sighted, left = append(known.sighted, sighted, face, (face > 0) & (face != left) & (face != above)), face
+    for index in range(sighted):
+        seen = known.sighted[index]
+        slot = take(known.slots, seen)
+        known.faces[uint64(count)], known.slots[uint64(seen)] = seen, max(slot, count * (slot == 0))
+        count += slot == 0
+    for first in range(fresh, count, WIDTH):
+        lit, mapping = lighting.light_face(scene, take(known.faces, min(first + lane_numbers(), count - 1)) - 1)
+        store_rows(known.lit, first * WIDTH, lit)
+        store_rows(known.mapping, first * WIDTH, mapping)
+    return count
+
+
+@shared
+def _lit_face(known: LitFaces, face: Any) -> Any:
+    slot = take(known.slots, face)
+    lit = take_rows(known.lit, slot)
+    return lit[:14] + (bits_of(lit[14]), pick(face > 0, bits_of(lit[15]), -1)), take_rows(known.mapping, slot)
+
+
+@shared_call
+def _colour(scene: Any, band: Band, known: LitFaces, number: int, sample_x: Any, size: int) -> None:
+    """Shade a band into `band.pixels`, and leave its samples empty."""
+    samples = len(sample_x)
+    for first in range(0, size * BAND // samples, WIDTH):
+        x, y = coverage.pixel_in_band(first + lane_numbers(), number, samples)
+        faces = load_fields(band.faces, first * samples, sample_x)
+        store(band.pixels, first, shading.resolve(scene, _lit_face, known, faces, x, y, sample_x))
+        for sample in range(samples):
+            store(band.faces, first * samples + sample * WIDTH, 0)
+            store(band.depths, first * samples + sample * WIDTH, 0)
+
+
+@shared_call
+def _write(pixels: np.ndarray, number: int, sample_x: Any, image: np.ndarray, covered: np.ndarray) -> None:
+    rows = BAND // len(sample_x)
+    for y in range(number * rows, min((number + 1) * rows, len(image))):
+        source, colours, alphas = pixels[y - number * rows :], image[y], covered[y]
+        for x in range(len(image)):
+            pixel = source[uint64(x * rows)]
+            colours[uint64(3 * x)], colours[uint64(3 * x + 1)] = pixel, pixel >> 8
+            colours[uint64(3 * x + 2)], alphas[x] = pixel >> 16, pixel >> 24
+
+
+@kernel
+@keyed_on_sources
+def _draw(
+    shot: Any, words: Any, floats: Any, pictures: Any, scratch: Any, sample_x: Any, image: Any, covered: Any
+) -> None:
+    band, triangles, known = Band(*scratch[0]), Triangles(*scratch[1]), LitFaces(*scratch[2])
+    size, samples = len(image), len(sample_x)
+    scene = shot, words, floats, pictures, as_float(size), as_float(size * samples)
+    in_view, in_strip, slots = _set_up(scene, triangles, size, samples), 0, np.int64(1)
+    for number, top in enumerate(range(0, size * samples, BAND)):
+        if number % BANDS_PER_STRIP == 0:
+            in_strip = _sift(triangles, 0, in_view, top, top + BANDS_PER_STRIP * BAND)
+        _cover(triangles, _sift(triangles, 1, in_strip, top, top + BAND), band, top, size)
+        slots = _light(scene, band, known, slots, size)
+        _colour(scene, band, known, number, sample_x, size)
+        _write(band.pixels, number, sample_x, image, covered)
+    _forget(known, slots)
+
+
+def _aligned(count: int, dtype: Any = np.int32) -> np.ndarray:
+    """Zeros that start on a cache line, with a zero before them and room for vectors that overrun."""
+    memory = np.zeros(count + (COLUMNS_AT_ONCE + 2) * WIDTH, dtype)
+    return memory[WIDTH - memory.ctypes.data // 4 % WIDTH :]
 
 
 class CpuRasteriser:
     def __init__(self, meshes: Meshes, backgrounds: Backgrounds, size: int, samples: Samples) -> None:
         self._meshes, self._pictures, self._size, self._samples = meshes, backgrounds.texels, size, samples
-        memory = np.zeros(coverage.key_count(size, samples) + BAND, np.int64)
-        self._keys = memory[-memory.ctypes.data // memory.itemsize % BAND :]  # columns on cache lines
-        row_x = np.resize(SAMPLE_X[samples], size * samples + BAND)
-        self._target = self._keys, np.empty(3 * MAX_ROWS, np.int32), row_x, size
-        self._table = (
-            np.empty((TABLE_ROWS, shading.PLANE_COLUMNS), np.float32),
-            np.empty((TABLE_ROWS, shading.TAG_COLUMNS), np.int64),
-        )
-        self._scratch = np.zeros(size, np.int64), np.zeros((1 << LOG_SIDE) + 1, np.int64)
+        self._room = 0
+
+    def _make_room(self, triangles: int) -> None:
+        """The parts go to the kernel as plain tuples, whose types Numba reads several times quicker."""
+        samples, room = self._size * BAND, triangles + 2 * WIDTH
+        slots, row_x = 1 + LIT_FACES + samples + WIDTH, np.resize(SAMPLE_X[self._samples], BAND)
+        band = Band(_aligned(samples), _aligned(samples), _aligned(4 * BAND * WIDTH), _aligned(samples), row_x)
+        table = Triangles(_aligned(room * WIDTH, np.float32), *np.zeros((2, 3, room), np.int32))
+        lit, mapping = (_aligned(slots * WIDTH, np.float32) for _ in range(2))
+        known = LitFaces(_aligned(room), _aligned(slots), lit, mapping, _aligned(samples))
+        self._room, self._scratch = triangles, (tuple(band), tuple(table), tuple(known))
 
     def render(self, views: np.ndarray) -> Frames:
-        frames = Frames.empty(len(views), self._size)
+        size, sample_x = self._size, SAMPLE_X[self._samples]
+        frames = Frames.empty(len(views), size)
+        images = frames.images.reshape(len(views), size, 3 * size)
         for start in range(0, len(views), MESHES_AT_ONCE):
             part = slice(start, start + MESHES_AT_ONCE)
             meshes = [self._meshes[index] for index in views["mesh"][part].tolist()]
-            shots = prepare_shots(views[part], meshes, self._size, self._samples)
-            screen = np.empty((max(mesh.words[VERTICES + 1] for mesh in meshes), 3), np.float32)
-            for shot, mesh, *frame in zip(shots, meshes, frames.images[part], frames.coverage[part], strict=True):
-                words, floats = mesh.words, mesh.words.view(np.float32)
-                _cover(shot, words, floats, screen, self._target)
-                scene = shot, words, floats, self._pictures, 0
-                _colour(scene, self._table, self._keys, SAMPLE_X[self._samples], self._scratch, tuple(frame))
+            shots = prepare_shots(views[part], [mesh.hull for mesh in meshes], size, self._samples)
+            most = 2 * max(int(mesh.words[FACES + 1]) for mesh in meshes)  # the near plane can cut each in two
+            if most > self._room:
+                self._make_room(most)
+            for shot, mesh, *frame in zip(shots, meshes, images[part], frames.coverage[part], strict=True):
+                _draw(shot, mesh.words, mesh.words.view(np.float32), self._pictures, self._scratch, sample_x, *frame)
         return frames
 
     def close(self) -> None:

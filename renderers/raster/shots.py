@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from renderers.backgrounds import CHAIN_WORDS, LOG_SIDE
-from renderers.framing import NEAR, frame
-from renderers.meshes.packed import PackedMesh
+from renderers.framing import NEAR, frame_hulls
 from renderers.views import LIGHTS, PALETTE, Samples
 
 DEPTH_STEPS = 2**30
@@ -20,8 +19,9 @@ SHOT = np.dtype(
     [
         ("base", "i8"),  # where the mesh starts in the array of words
         ("backdrop", "i8"),  # where the background's mip level starts
-        ("pattern", "i8", PALETTE),  # where each pattern's chain starts, or -1
+        ("pattern", "i4", PALETTE),  # where each pattern's chain starts, or -1
         ("backdrop_log_side", "i4"),
+        ("log_lanes", "i4"),  # log2 of the GPU threads that share a face
         ("painted", "i4"),
         ("clipped", "i4"),  # whether anything crosses the near plane
         ("window", "f4", 4),  # texel x, y at pixel 0, 0, and their steps per pixel
@@ -34,15 +34,15 @@ SHOT = np.dtype(
         ("light", "f4", (LIGHTS, 3)),
         ("gloss", "f4", LIGHTS),
         ("alpha_squared", "f4"),
-        ("palette", "f4", (PALETTE, 3)),
+        ("palette", "f4", (3, PALETTE)),
     ],
     align=True,
 )
 
 
-def prepare_shots(views: np.ndarray, meshes: Sequence[PackedMesh], size: int, samples: Samples) -> np.ndarray:
-    """Rows of SHOT; `meshes` has one per view."""
-    cameras = frame(views, meshes, size)
+def prepare_shots(views: np.ndarray, hulls: Sequence[np.ndarray], size: int, samples: Samples) -> np.ndarray:
+    """Rows of SHOT; `hulls` has one per view."""
+    cameras = frame_hulls(views, hulls, size)
     shots = np.zeros(len(views), SHOT)
 
     seen = cameras.rotation * views["stretch"][:, None] * np.array([[1], [-1], [-1]])
@@ -63,7 +63,7 @@ def prepare_shots(views: np.ndarray, meshes: Sequence[PackedMesh], size: int, sa
     # The GGX highlight of a dielectric that reflects 4%, with its geometry term taken as 1.5.
     shots["gloss"] = 0.06 / 4 * views["light_colour"].mean(axis=2) * shots["alpha_squared"][:, None]
 
-    shots["painted"], shots["palette"] = views["painted"], views["palette"]
+    shots["painted"], shots["palette"] = views["painted"], views["palette"].transpose(0, 2, 1)
     shots["pattern"] = np.where(views["pattern"] < 0, -1, views["pattern"].astype(np.int64) * CHAIN_WORDS)
 
     corner, step = views["window"][:, :2], views["window"][:, 2:] / size

@@ -90,15 +90,16 @@ def test_a_gpu_agrees_on_real_meshes(real_meshes, photos, gpu, samples):
 def simulate():
     """Runs in a process of its own, because the simulator is chosen as Numba is imported."""
     from renderers.meshes.packing import pack
-    from renderers.raster import cuda
+    from renderers.raster import cuda, resident
     from tests.renderers import scenes
 
     meshes = [scenes.textured(scenes.FLOOR), scenes.marked(), pack([scenes.cube()])]
     views = one_view_each(meshes, Backgrounds(), patterns=1)
     views["angles_deg"][0], views["distance"][0] = (20, 25, 10), 0.25  # through the near plane
-    cuda.THREADS_PER_VIEW = 16
-    cuda.LAUNCH_KEYS, cuda.RESIDENT_SHARE = 1500, 0  # several launches, and meshes that must make room
-    for samples in (4, 2):
+    cuda.BLOCK, cuda.BLOCKS, cuda.LARGE_BLOCKS, cuda.SHARED_THREADS = 8, 2, 2, 8
+    cuda.LARGE, cuda.QUEUE_ROWS = 16, 3  # triangles that are small, that are queued, and that find the queue full
+    cuda.LAUNCH_KEYS, resident.RESIDENT_SHARE = 1700, 0  # several launches, and meshes that must make room
+    for samples in (4, 2, 1):
         frames = [render("raster", meshes, Backgrounds(), views, size=13, samples=samples, gpu=g) for g in (None, 0)]
         assert all(0 < coverage.mean() < 255 for coverage in frames[1].coverage)
         assert_same_but_for_rounding(*frames)
@@ -123,10 +124,11 @@ def test_the_cuda_simulator_agrees():
 def test_a_second_process_finds_the_kernels_cached():
     code = """
 from raypipe.pose.scene import Scene, SceneSettings
+from renderers import framing
 from renderers.raster import cpu
 from renderers.views import plain_views
 Scene.open(SceneSettings(shapes_per_class=1)).renderer(8).render(plain_views(1))
-print([(sum(k.stats.cache_hits.values()), sum(k.stats.cache_misses.values())) for k in (cpu._cover, cpu._colour)])
+print([(sum(k.stats.cache_hits.values()), sum(k.stats.cache_misses.values())) for k in (cpu._draw, framing._bound)])
 """
     run_python(code)
     assert run_python(code).strip() == "[(1, 0), (1, 0)]"
@@ -142,13 +144,9 @@ def test_the_cuda_kernels_compile_without_double_precision(monkeypatch):
 
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     shots, words, floats = from_dtype(SHOT)[::1], types.int32[::1], types.float32[::1]
-    keys, sample_x = types.int64[:, ::1], types.UniTuple(types.float32, 4)
-    for kernel, signature in (
-        (cuda._cover, (shots, types.int32[:, ::1], words, floats, keys, sample_x, types.int64)),
-        (
-            cuda._colour,
-            (shots, words, floats, words, keys, sample_x, types.uint8[:, :, :, ::1], types.uint8[:, :, ::1]),
-        ),
-    ):
+    keys, sample_x, queued = types.int64[:, ::1], types.UniTuple(types.float32, 4), types.int64[::1]
+    covering = shots, words, floats, keys, types.int32[:, ::1], queued, sample_x, types.int64
+    colouring = shots, words, floats, words, keys, queued, sample_x, types.uint8[:, :, :, ::1], types.uint8[:, :, ::1]
+    for kernel, signature in ((cuda._cover, covering), (cuda._cover_large, covering), (cuda._colour, colouring)):
         ptx, _ = cuda.cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0), fastmath=True)
         assert ".f32" in ptx and ".f64" not in ptx
