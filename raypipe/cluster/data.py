@@ -1,27 +1,37 @@
 """Reading images, and predicting for them with an actor pool, through Ray Data."""
 
 import logging
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import ray
+from ray._private import auto_init_hook
+from ray.data._internal.execution import backpressure_policy
+from ray.data._internal.execution.operators.task_pool_map_operator import TaskPoolMapOperator
 
 from raypipe.cluster.plan import Plan
 from raypipe.runs import RunFailed
 from raypipe.sampleahead.supply import Batch
 from raypipe.training.memory import keep_freed_memory
-from raypipe.web.reading import Read
+from raypipe.web.reading import Read, Rows
 
-# Ray splits a block of over 192 MB, and a task that is then held back keeps its CPU from other datasets.
-BLOCK_BYTES = 48 << 20
+BLOCK_BYTES = 128 << 20  # Ray splits a block of over 192 MB
 BLOCK_ROWS = 1024
+WINDOW_BLOCKS = 512  # in one dataset, which Ray Data sets up whole before it reads any
+SPARE_BLOCKS = 4
+JUDGE_THREADS = 3  # one moves a block to the GPU, and one waits, while one is judged
 
+# A stream's threads can outlive Ray's shutdown, and their next call would start a stock Ray, which is not private.
+auto_init_hook.enable_auto_connect = False
 warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other form in this Ray
 
 
@@ -33,20 +43,37 @@ class Readers:
     cpus: int
     side: int
 
-    def map(self, read: Read, rows: np.ndarray, batch: int) -> Iterator[Batch]:
-        if len(rows):
-            with _plain_errors():
-                yield from self._dataset(read, rows).iter_batches(batch_size=batch)
+    def map(self, read: Read, rows: Rows, batch: int) -> Generator[Batch, None, None]:
+        """A long stream is a chain of datasets, each of which starts before the last has ended."""
+        if not len(rows):
+            return
+        shared, block = ray.put(read), self._block(len(rows), batch)
+        window = batch * max(1, WINDOW_BLOCKS * block // batch)
+        lead = max(1, min(window, 2 * (self.tasks + SPARE_BLOCKS) * block) // batch)
+
+        def opened(start: int) -> Iterator[Batch]:
+            batches = iter(self._dataset(shared, rows[start : start + window], block).iter_batches(batch_size=batch))
+            return chain([next(batches)], batches)
+
+        with _plain_errors(), ThreadPoolExecutor(1) as opener:
+            current = opened(0)
+            for start in range(window, len(rows), window):
+                yield from islice(current, window // batch - lead)
+                following = opener.submit(opened, start)
+                yield from current
+                current = following.result()
+            yield from current
 
     def pool(self, plan: Plan, read: Read, open_judge: Any, rows: np.ndarray, batch: int) -> Iterator[Batch]:
         """With an actor in each worker's place."""
         if not len(rows):
             return
-        judged = self._dataset(read, rows).map_batches(
+        judged = self._dataset(ray.put(read), rows, self._block(len(rows), batch)).map_batches(
             JudgeActor,
             fn_constructor_args=(ray.put(open_judge), plan),
             batch_size=batch,
-            compute=ray.data.ActorPoolStrategy(size=plan.workers),
+            compute=ray.data.ActorPoolStrategy(size=plan.workers, enable_true_multi_threading=True),
+            max_concurrency=JUDGE_THREADS if plan.gpu else 1,
             num_cpus=plan.worker_cpus,
             num_gpus=int(plan.gpu),
             max_restarts=0,  # by default, an actor that runs out of memory is tried again for ever
@@ -54,34 +81,57 @@ class Readers:
         with _plain_errors():
             yield from judged.iter_batches(batch_size=None)
 
-    def _dataset(self, read: Read, rows: np.ndarray) -> Any:
+    def _block(self, count: int, batch: int) -> int:
+        """Whole batches where they fit, since a batch that spans blocks is copied."""
+        rows = max(1, min(BLOCK_ROWS, BLOCK_BYTES // (3 * self.side**2), -(-count // self.tasks)))
+        return rows - rows % batch or rows
+
+    def _dataset(self, read: Any, rows: np.ndarray, block: int) -> Any:
         """The rows are split here, not by Ray Train, whose equal split drops the remainder."""
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
+        context.set_config(backpressure_policy.ENABLED_BACKPRESSURE_POLICIES_CONFIG_KEY, [FewBlocksAhead])
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        step = max(1, min(BLOCK_ROWS, BLOCK_BYTES // (3 * self.side**2), -(-len(rows) // self.tasks)))
-        blocks = [pa.table({"row": rows[start : start + step]}) for start in range(0, len(rows), step)]
+        blocks = [pa.table({"row": rows[start : start + block]}) for start in range(0, len(rows), block)]
         compute = ray.data.TaskPoolStrategy(size=self.tasks)
         return ray.data.from_blocks(blocks).map_batches(
             partial(_read_block, read), batch_size=None, num_cpus=self.cpus, compute=compute
         )
 
 
+class FewBlocksAhead(backpressure_policy.BackpressurePolicy):
+    """Ray Data would fill half the object store, and give each of two open datasets only half of the CPUs."""
+
+    def can_add_input(self, op: Any) -> bool:
+        if not isinstance(op, TaskPoolMapOperator):
+            return True
+        running, tasks = op.num_active_tasks(), op.get_max_concurrency_limit()
+        unread = op.internal_output_queue_num_blocks() + self._topology[op].output_queue.num_blocks
+        return running < tasks and running + unread < tasks + max(tasks // 2, SPARE_BLOCKS)
+
+
 class JudgeActor:
     def __init__(self, open_judge: Any, plan: Plan) -> None:
         import torch  # reading tasks import this module, and have no use for torch
 
+        from raypipe.training.prefetch import Prefetcher
+
         keep_freed_memory()
         torch.set_num_threads(plan.worker_cpus)
-        self._judge = ray.get(open_judge)(torch.device("cuda" if plan.gpu else "cpu"))
+        device = torch.device(0 if plan.gpu else "cpu")
+        self._judge, self._prefetch, self._turn = ray.get(open_judge)(device), Prefetcher(device), threading.Lock()
 
     def __call__(self, batch: Batch) -> Batch:
-        return self._judge(batch)
+        """The judge gets the pictures as tensors on its device."""
+        pictures = self._prefetch.fetch({name: batch[name] for name in batch.keys() & {"pixels", "shapes"}})
+        with self._turn:
+            return self._judge(batch | pictures)
 
 
-def _read_block(read: Read, block: Batch) -> Batch:
-    return read(block["row"])
+def _read_block(read: Any, block: Batch) -> Batch:
+    keep_freed_memory()
+    return ray.get(read)(block["row"])
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Ask for batches ahead of their use, and move them to the device on a second thread."""
+"""Ask for batches ahead of their use and move them to the device on a second thread; read results back late."""
 
 import warnings
 from collections import deque
@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import torch
 
-from raypipe.sampleahead.supply import Pending
+from raypipe.sampleahead.supply import Batch, Pending
 from raypipe.training.step import Tensors
 
 # Batches requested beyond the one in use. It sets when new bucket probabilities take effect, so changing it
@@ -40,6 +41,10 @@ class Prefetcher:
         while queue:
             yield self._claim(queue.popleft())
 
+    def fetch(self, batch: Batch) -> Tensors:
+        """One batch, moved without holding up the device. Any thread may call it."""
+        return self._claim(self._thread.submit(self._stage, lambda: batch))
+
     def _stage(self, pending: Pending) -> Tensors:
         batch = {name: torch.from_numpy(array) for name, array in pending().items()}
         if self._stream is None:
@@ -58,3 +63,22 @@ class Prefetcher:
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
+
+
+def read_back(results: Iterable[torch.Tensor]) -> Iterator[np.ndarray]:
+    """Each result, once the work for the next is queued, so that a GPU never waits for its reader."""
+    waiting: deque[tuple[torch.Tensor, torch.cuda.Event | None]] = deque()
+
+    def oldest() -> np.ndarray:
+        copy, copied = waiting.popleft()
+        if copied is not None:
+            copied.synchronize()
+        return copy.numpy().copy()  # pinned memory is scarce, and the caller may keep it
+
+    for result in results:
+        copy = result.to("cpu", non_blocking=True)
+        waiting.append((copy, torch.cuda.current_stream().record_event() if result.is_cuda else None))
+        if len(waiting) > 1:
+            yield oldest()
+    while waiting:
+        yield oldest()

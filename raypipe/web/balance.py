@@ -53,6 +53,31 @@ class Epoch:
         return self.balance.rows[self.balance.starts[classes] + (places + self.turns[classes]) % sizes].astype(np.int64)
 
 
+@dataclass(frozen=True)
+class Draws:
+    """One worker's rows for a range of steps: its shard of every batch, through epoch after epoch."""
+
+    balance: Balance
+    seed: int
+    epoch_samples: int  # in whole batches
+    batch: int
+    shard: range
+    steps: range
+
+    def __len__(self) -> int:
+        return len(self.steps) * len(self.shard)
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        steps, places = np.divmod(np.arange(*span.indices(len(self))), len(self.shard))
+        samples = (self.steps.start + steps) * self.batch + self.shard.start + places
+        epochs, positions = np.divmod(samples, self.epoch_samples)
+        rows = np.empty_like(positions)
+        for number in np.unique(epochs).tolist():
+            epoch = self.balance.plan_epoch(self.epoch_samples, [self.seed, number])
+            rows[epochs == number] = epoch.rows(positions[epochs == number])
+        return rows
+
+
 def _grouped(labels: np.ndarray, highest: int) -> tuple[np.ndarray, np.ndarray]:
     """Row numbers by group, and the groups' sizes. Group 0 holds the unlabelled rows."""
 

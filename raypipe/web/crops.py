@@ -55,7 +55,8 @@ def _corners_and_centre(squares: torch.Tensor, size: int) -> list[torch.Tensor]:
 
 
 def _with_mirrors(views: list[torch.Tensor]) -> torch.Tensor:
-    return torch.stack([*views, *(view.flip(2) for view in views)], dim=1)
+    stacked = torch.stack(views, dim=1)
+    return torch.cat([stacked, stacked.flip(3)], dim=1)
 
 
 def _resize(squares: torch.Tensor, side: int) -> torch.Tensor:

@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from raypipe.web.lists import ImageList
+from raypipe.web.packing import packed_size
 from renderers.errors import InputError
 from renderers.images import to_rgb
 
 MAX_ASPECT = 4
-READ_ROWS = 256  # encoded images held at once
+READ_ROWS = 32  # encoded images held at once
 # Pillow first shrinks by whole factors down to this many times the target, which looks like plain bicubic.
 REDUCING_GAP = 3.0
 
@@ -59,6 +60,26 @@ def read_squares(
     return pixels, broken
 
 
+def read_packed(
+    images: ImageList, rows: np.ndarray, side: int, fit: Literal["squash", "centre"]
+) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
+    """Each whole picture or its central square, and the broken ones, whose positions in `rows` map to the reasons.
+
+    A picture starts its row of (n, side * side * 3) uint8, and has its height and width in (n, 2) int32.
+    A broken one is a black pixel.
+    """
+    pixels, shapes = np.zeros((len(rows), side * side * 3), np.uint8), np.ones((len(rows), 2), np.int32)
+    broken = {}
+    for position, picture in enumerate(_pictures(images, rows, side)):
+        if isinstance(picture, str):
+            broken[position] = picture
+        else:
+            part = _middle(picture, 1) if fit == "centre" else picture.size
+            packed = _resize(picture, packed_size(*part, side), part)
+            pixels[position, : packed.size], shapes[position] = packed.ravel(), packed.shape[:2]
+    return pixels, shapes, broken
+
+
 def read_whole(images: ImageList, rows: np.ndarray, shorter: int) -> list[np.ndarray | str]:
     """Each picture as (height, width, 3) uint8 with a shorter side of at most `shorter`, or why it is broken.
 
@@ -74,7 +95,7 @@ def read_whole(images: ImageList, rows: np.ndarray, shorter: int) -> list[np.nda
 
 
 def fingerprints(images: ImageList, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
-    """(n,) uint64 that copies of one image share, and the broken images as in `read_squares`.
+    """(n,) uint64 that copies of one image share, and the broken images as in `read_packed`.
 
     Equal pixels always share a value, and re-saved or resized copies usually do. A broken image shares with none.
     """
@@ -121,8 +142,10 @@ def _middle(picture: Image.Image, aspect: int) -> tuple[int, int]:
 
 def _resize(picture: Image.Image, size: tuple[int, int], part: tuple[int, int]) -> np.ndarray:
     """The central `part` of the picture, at `size`."""
-    if not size == part == picture.size:
-        left, top = (picture.width - part[0]) // 2, (picture.height - part[1]) // 2
-        box = (left, top, left + part[0], top + part[1])
+    left, top = (picture.width - part[0]) // 2, (picture.height - part[1]) // 2
+    box = (left, top, left + part[0], top + part[1])
+    if size != part:
         picture = picture.resize(size, Image.Resampling.BICUBIC, box, REDUCING_GAP)
+    elif part != picture.size:
+        picture = picture.crop(box)
     return np.asarray(picture)

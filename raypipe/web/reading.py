@@ -4,27 +4,43 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Literal, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 
 from raypipe.runs.progress import counter
 from raypipe.sampleahead.supply import Batch
-from raypipe.web.decoding import fingerprints, read_squares
+from raypipe.web.decoding import fingerprints, read_packed, read_squares
 from raypipe.web.lists import ImageList
 from renderers.errors import InputError
 
 FEW = 20
+THREADS = min(os.cpu_count() or 1, 16)
 T = TypeVar("T")
 
+
+class Rows(Protocol):
+    """Row numbers, in an array or computed as they are asked for."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> np.ndarray: ...
+
+
 Read = Callable[[np.ndarray], Batch]
-Map = Callable[[Read, np.ndarray, int], Iterator[Batch]]  # what `Read` gives for rows, in order, so many at a time
+Map = Callable[[Read, Rows, int], Iterator[Batch]]  # what `Read` gives for rows, in order, so many at a time
 
 
 def read_pixels(images: ImageList, side: int, fit: Literal["squash", "centre"], rows: np.ndarray) -> Batch:
     """`problem` is empty, or says why that row's image is broken and its pixels are zeros."""
     pixels, broken = read_squares(images, rows, side, fit)
     return {"row": rows, "images": pixels, "problem": _problems(broken, len(rows))}
+
+
+def read_pictures(images: ImageList, side: int, fit: Literal["squash", "centre"], rows: np.ndarray) -> Batch:
+    """`problem` is empty, or says why that row's image is broken and its picture is black."""
+    pixels, shapes, broken = read_packed(images, rows, side, fit)
+    return {"row": rows, "pixels": pixels, "shapes": shapes, "problem": _problems(broken, len(rows))}
 
 
 def read_fingerprints(images: ImageList, rows: np.ndarray) -> Batch:
@@ -39,20 +55,21 @@ def _problems(broken: dict[int, str], count: int) -> np.ndarray:
     return problems
 
 
-def map_in_threads(read: Callable[[np.ndarray], T], rows: np.ndarray, batch: int) -> Iterator[T]:
-    threads = min(os.cpu_count() or 1, 16)
-    with ThreadPoolExecutor(threads) as pool:
+def map_in_threads(read: Callable[[np.ndarray], T], rows: Rows, batch: int) -> Iterator[T]:
+    with ThreadPoolExecutor(THREADS) as pool:
         ahead: deque[Future[T]] = deque()
         for start in range(0, len(rows), batch):
             ahead.append(pool.submit(read, rows[start : start + batch]))
-            if len(ahead) > threads:
+            if len(ahead) > THREADS:
                 yield ahead.popleft().result()
         yield from (future.result() for future in ahead)
 
 
 def problems_in(batches: Iterable[Batch]) -> dict[int, str]:
     return {
-        int(row): str(why) for batch in batches for row, why in zip(batch["row"], batch["problem"], strict=True) if why
+        int(batch["row"][place]): str(batch["problem"][place])
+        for batch in batches
+        for place in np.flatnonzero(batch["problem"] != "")
     }
 
 

@@ -21,12 +21,13 @@ from raypipe.training.loop import Review, RoundEnd, Trainer
 from raypipe.training.settings import TrainingSettings
 from raypipe.training.step import Tensors
 from raypipe.web import augment
-from raypipe.web.balance import Balance
-from raypipe.web.crops import centre_crops, stored_side
+from raypipe.web.balance import Balance, Draws
+from raypipe.web.crops import stored_side
+from raypipe.web.inference import centre_views, predict_batches
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList
 from raypipe.web.model import Classifier
-from raypipe.web.reading import LateLosses, Map, read_pixels
+from raypipe.web.reading import LateLosses, Map, read_pictures
 from raypipe.web.scores import score_classes, top_classes
 from raypipe.web.stages import Round
 from raypipe.web.survey import FIT, VAL, Survey
@@ -106,15 +107,12 @@ class WebTask:
         return lambda: next(batches) | {"dice": dice}
 
     def _read_from(self, step: int) -> Iterator[Batch]:
-        batch, read = self.training.batch, partial(read_pixels, self._stage.inputs.images, self._side, "squash")
-        shard, (first, skipped) = self._group.shard(batch), divmod(step, self._epoch_samples // batch)
-        balance = Balance(self._labels, self._settings.balance)
-        for epoch in range(first, self.training.rounds):
-            plan = balance.plan_epoch(self._epoch_samples, [self.seed, epoch]).rows(np.arange(self._epoch_samples))
-            rows = plan.reshape(-1, batch)[skipped if epoch == first else 0 :, shard.start : shard.stop].ravel()
-            for loaded in self._map(read, rows, len(shard)):
-                labels = np.where(self._sound(loaded), self._labels[loaded["row"]], -1).astype(np.int64)
-                yield {"images": loaded["images"], "labels": labels}
+        batch, read = self.training.batch, partial(read_pictures, self._stage.inputs.images, self._side, "squash")
+        balance, shard = Balance(self._labels, self._settings.balance), self._group.shard(batch)
+        draws = Draws(balance, self.seed, self._epoch_samples, batch, shard, range(step, self.training.steps))
+        for loaded in self._map(read, draws, len(shard)):
+            labels = np.where(self._sound(loaded), self._labels[loaded["row"]], -1).astype(np.int64)
+            yield {"pixels": loaded["pixels"], "shapes": loaded["shapes"], "labels": labels}
 
     def _sound(self, loaded: Batch) -> np.ndarray:
         """An image that broke after the survey keeps its place in a batch, as a row that counts for nothing."""
@@ -122,27 +120,38 @@ class WebTask:
             self.log.add("skipped", problem=problem)
         return loaded["problem"] == ""
 
+    def augmented(self, batch: Tensors) -> torch.Tensor:
+        settings, pictures = self._settings, (batch["pixels"], batch["shapes"], batch["dice"])
+        return augment.augment(*pictures, settings.backbone.size, settings.augment, settings.placement.compile)
+
     def loss(self, model: Any, batch: Tensors) -> torch.Tensor:
-        images = augment.augment(batch["images"], batch["dice"], self._settings.backbone.size, self._settings.augment)
-        return functional.cross_entropy(model(images), batch["labels"], reduction="none", ignore_index=-1)
+        return functional.cross_entropy(
+            model(self.augmented(batch)), batch["labels"], reduction="none", ignore_index=-1
+        )
 
     def review(self, model: Any, end: RoundEnd) -> Review:
         held = self._stage.held_out()
-        predicted = {name: self._predict(model, part, end.micro_batch) for name, part in held.items()}
+        predicted = {name: self._predict(model, part, end) for name, part in held.items()}
         scores = score_classes(self._stage.inputs.images.classes, held["val"].labels, top_classes(predicted["val"]))
         scores = {name: scores[name] for name in ("top1", "top5")}
         if self._group.rank == 0:
             self.member.keep(end.consumed // self._epoch_samples, scores, model.state_dict(), predicted)
         return Review({f"val_{name}": score for name, score in scores.items()})
 
-    def _predict(self, model: Classifier, part: HeldOut, batch: int) -> np.ndarray:
-        shard, size = self._group.shard(len(part.rows)), self._settings.backbone.size
-        read, mine = partial(read_pixels, part.images, self._side, "centre"), [torch.empty(0, model.head.out_features)]
-        for loaded in self._map(read, part.rows[shard.start : shard.stop], batch):
-            squares = torch.tensor(loaded["images"], device=self._group.device)
-            mine.append(model.probabilities(centre_crops(squares, size, 1)).cpu())
-            mine[-1][~self._sound(loaded)] = 1 / model.head.out_features
-        return self._group.gather(torch.cat(mine).numpy(), len(part.rows))
+    def _predict(self, model: Classifier, part: HeldOut, end: RoundEnd) -> np.ndarray:
+        shard, classes = self._group.shard(len(part.rows)), model.head.out_features
+        read, sound = partial(read_pictures, part.images, self._side, "centre"), [np.empty(0, bool)]
+
+        def batches() -> Iterator[Batch]:
+            for loaded in self._map(read, part.rows[shard.start : shard.stop], end.micro_batch):
+                sound.append(self._sound(loaded))
+                yield {"pixels": loaded["pixels"], "shapes": loaded["shapes"]}
+
+        views = partial(centre_views, self._settings.backbone.size, 1, self._settings.placement.compile)
+        predicted = predict_batches(model, views, batches(), math.ceil(len(shard) / end.micro_batch), end.prefetch)
+        mine = np.concatenate([np.empty((0, classes), np.float32), *predicted])
+        mine[~np.concatenate(sound)] = 1 / classes
+        return self._group.gather(mine, len(part.rows))
 
     def finish(self, model: Any) -> dict[str, Any]:
         return {}

@@ -10,11 +10,17 @@ from torch.nn import functional
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2 import functional as vision
 
-from raypipe.web.augment import VALUES, augment
+from raypipe.web import augment as packed
+from raypipe.web.augment import VALUES
 from raypipe.web.settings import AugmentSettings
 
 NOTHING = {"min_area": 1, "max_aspect": 1, "colour": 0, "lighting": 0, "mirror": False}
 AREAS, ASPECTS, POSITION, MIRROR, COLOUR, LIGHTING = slice(10), slice(10, 20), slice(20, 22), 22, slice(23, 26), 26
+
+
+def augment(images, dice, size, settings, compiled=True):
+    shapes = torch.full((len(images), 2), images.shape[1], dtype=torch.int32, device=images.device)
+    return packed.augment(images.flatten(1), shapes, dice, size, settings, compiled)
 
 
 def only(**changes):
@@ -122,16 +128,22 @@ def test_an_image_depends_neither_on_its_batch_nor_on_autocast():
     assert together.is_contiguous()
 
 
-def test_the_dense_form_for_gpus_gives_the_same_pixels(monkeypatch):
-    images, dice = draw(5, 22)
-    expected = augment(images, dice, 20, AugmentSettings())
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    torch.testing.assert_close(augment(images, dice, 20, AugmentSettings()), expected, atol=1e-3, rtol=0)
+@pytest.mark.parametrize("shape", [(51, 68), (77, 51), (20, 9), (1, 1)])
+def test_a_picture_at_its_own_size_gives_the_crops_of_its_square(shape):
+    smooth = draw(8, 3, levels=(60, 200))[0].permute(0, 3, 1, 2)
+    pictures = functional.interpolate(smooth, shape, mode="bicubic")
+    squares = functional.interpolate(pictures, 66, mode="bicubic").permute(0, 2, 3, 1)
+    pixels, dice = (
+        functional.pad(pictures.permute(0, 2, 3, 1).flatten(1), (0, 3 * 66**2))[:, : 3 * 66**2],
+        draw(8, 1)[1],
+    )
+    result = packed.augment(pixels, torch.tensor([shape] * 8).int(), dice, 60, AugmentSettings(), True)
+    assert (result - augment(squares, dice, 60, AugmentSettings())).abs().mean(dim=(1, 2, 3)).max() < 1
 
 
 def test_no_value_is_read_back_from_the_device():
     images, dice = (tensor.to("meta") for tensor in draw(2, 11))
-    assert augment(images, dice, 10, AugmentSettings()).shape == (2, 10, 10, 3)
+    assert augment(images, dice, 10, AugmentSettings(), compiled=False).shape == (2, 10, 10, 3)
 
 
 def test_a_cuda_graph_follows_new_images_and_dice(gpu):

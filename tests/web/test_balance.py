@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from raypipe.web.balance import BLOCK, Balance
+from raypipe.web.balance import BLOCK, Balance, Draws
 from renderers.errors import InputError
 
 LABELS = st.lists(st.integers(-2, 6), min_size=1, max_size=60).filter(lambda labels: max(labels) >= 0).map(np.array)
@@ -86,3 +86,12 @@ def test_a_short_share_favours_no_rows_and_no_pairs():
     pairs = [sorted(plan_epoch(np.zeros(5, int), count=2, strength=1, seed=[seed])) for seed in range(1000)]
     counts = np.unique(pairs, axis=0, return_counts=True)[1]
     assert len(counts) == 10 and stats.chisquare(counts).pvalue > 1e-3
+
+
+@given(LABELS, st.integers(0, 11), st.integers(0, 30), st.integers(0, 30))
+def test_a_worker_draws_its_shard_of_every_batch_across_epochs(labels, step, start, count):
+    balance = Balance(labels, 1)
+    batches = np.concatenate([balance.plan_epoch(20, [7, epoch]).rows(np.arange(20)) for epoch in range(3)])
+    mine, draws = batches.reshape(12, 5)[step:, 2:].ravel(), Draws(balance, 7, 20, 5, range(2, 5), range(step, 12))
+    assert len(draws) == len(mine)
+    assert np.array_equal(draws[start : start + count], mine[start : start + count])

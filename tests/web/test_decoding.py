@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from raypipe.web.decoding import decode, fingerprints, read_squares, read_whole
+from raypipe.web.decoding import decode, fingerprints, read_packed, read_whole
 from raypipe.web.lists import read_list, read_unlabelled
 from renderers.errors import InputError
 
@@ -56,10 +56,10 @@ def test_a_broken_file_is_named_and_leaves_zeros(data):
     ids = images.ids.to_pylist()[::-1]
     assert set(ids) == {*EXPECTED, "truncated.jpg"}
     rows, position = np.arange(len(ids))[::-1], ids.index("truncated.jpg")
-    pixels, broken = read_squares(images, rows, 24, "centre")
+    pixels, _, broken = read_packed(images, rows, 24, "centre")
     assert list(broken) == [position]
     assert "awkward/truncated.jpg: cannot be read" in broken[position]
-    assert np.flatnonzero(~pixels.any(axis=(1, 2, 3))).tolist() == [position]
+    assert np.flatnonzero(~pixels.any(axis=1)).tolist() == [position]
     assert read_whole(images, rows, 24)[position] == broken[position]
     assert fingerprints(images, rows)[1] == broken
     upright = pixels[ids.index("exif_reference_upright.jpg")].astype(int)
@@ -83,9 +83,20 @@ def test_drafts_stay_large_enough(data):
 def test_squash_keeps_the_ends_and_centre_cuts_them(tmp_path):
     flag = Image.fromarray(np.tile(np.repeat(255 * np.eye(3, dtype=np.uint8), 30, axis=0), (30, 1, 1)))
     images, rows = saved(tmp_path, [flag, flag.transpose(Image.Transpose.TRANSPOSE)])
-    squashed, centres = (read_squares(images, rows, 15, fit)[0] for fit in ("squash", "centre"))
+    squashed, centres = (read_packed(images, rows, 15, fit)[0].reshape(2, 15, 15, 3) for fit in ("squash", "centre"))
     np.testing.assert_allclose(squashed[0], flag.resize((15, 15), Image.Resampling.BICUBIC), atol=1)
     assert (centres.argmax(axis=-1) == 1).all()
+
+
+def test_pictures_that_fit_are_packed_untouched(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(40, 40, 3), dtype=np.uint8)
+    images, rows = saved(tmp_path, [Image.fromarray(noise[:h, :w]) for h, w in [(16, 24), (17, 24), (25, 4)]])
+    pixels, shapes, _ = read_packed(images, rows, 20, "squash")
+    assert shapes.tolist() == [[16, 24], [17, 20], [20, 4]]
+    assert np.array_equal(pixels[0, : 16 * 24 * 3], noise[:16, :24].ravel())
+    pixels, shapes, _ = read_packed(images, rows, 20, "centre")
+    assert shapes.tolist() == [[16, 16], [17, 17], [4, 4]]
+    assert np.array_equal(pixels[0, : 16 * 16 * 3], noise[:16, 4:20].ravel())
 
 
 def test_whole_pictures_only_shrink(tmp_path):
