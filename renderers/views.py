@@ -8,7 +8,7 @@ import numpy as np
 from renderers.meshes.packed import PackedMesh
 
 MAX_SIZE = 4096
-MESHES_AT_ONCE = 384  # a mapped mesh keeps its file open, and many systems allow 1,024 open files
+MESHES_AT_ONCE = 384  # bounds what a long request keeps mapped, or needs on a GPU together
 LIGHTS = 3
 PALETTE = 8
 Samples = Literal[1, 2, 4]

@@ -6,10 +6,12 @@ looked for, and holds only while they are unchanged; the .npy's name covers thos
 
 import functools
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from renderers import storage
 from renderers.errors import InputError
@@ -99,8 +101,12 @@ def build(source: Source) -> Record:
 def map_words(key: str) -> PackedMesh | None:
     """The stored mesh, mapped read-only, unless it is absent or cut short."""
     try:
-        return PackedMesh(np.asarray(np.load(cache_folder() / f"{key}.npy", mmap_mode="r")))
-    except (FileNotFoundError, EOFError, ValueError):
+        # Arrow's map outlives its file descriptor, of which a process often has only 1,024. Python's does not.
+        with pa.memory_map(os.fsencode(cache_folder() / f"{key}.npy")) as file:
+            np.lib.format.read_magic(file)
+            (count,), _, dtype = np.lib.format.read_array_header_1_0(file)
+            return PackedMesh(np.frombuffer(file.read_buffer(), dtype, count))
+    except (FileNotFoundError, ValueError):
         return None
 
 

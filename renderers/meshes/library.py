@@ -14,7 +14,7 @@ from renderers.meshes.packed import PackedMesh
 from renderers.meshes.sources import MeshSource, find_meshes
 from renderers.meshes.workers import build_all
 
-OPEN_MAPS = 256  # each holds a file descriptor, and a process often has only 1,024
+OPEN_MAPS = 2048  # two of the planner's windows; Linux allows a process 65,530 maps
 
 Progress = Callable[[int, int], None]
 Entry = tuple[Source, str, bool]  # with its key in the cache, and whether it is plain
@@ -96,7 +96,7 @@ class MeshLibrary:
         return len(self._entries)
 
     def __getitem__(self, index: int) -> PackedMesh:
-        """The mesh, mapped read-only. Each one that is kept holds a file open: copy those kept in bulk."""
+        """The mesh, mapped read-only."""
         source, key, _ = self._entries[index]
         return _mapped(source, key)
 

@@ -72,7 +72,12 @@ def _weld(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     cells = np.rint((points + 0.5) * (1 << WELD_BITS)).astype(np.int64)
     keys = cells @ (1 << (WELD_BITS + 1) * np.arange(3))
     _, first, faces = np.unique(keys, return_index=True, return_inverse=True)
-    return points[first].astype(np.float32), faces.reshape(-1, 3), np.append(centre, diagonal)
+    by_use = np.argsort(first)  # so that drawing reads the vertices almost in order
+    return (
+        points[first[by_use]].astype(np.float32),
+        np.argsort(by_use)[faces].reshape(-1, 3),
+        np.append(centre, diagonal),
+    )
 
 
 def _pair_twins(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,16 +10,28 @@ import numpy as np
 from numpy import uint64
 
 from renderers.backgrounds import Backgrounds
-from renderers.meshes.packed import FACES
+from renderers.meshes.packed import FACES, LOOK_WORDS, LOOKS
 from renderers.raster import coverage, lighting, shading
 from renderers.raster.coverage import BAND
 from renderers.raster.jit import keyed_on_sources, shared, shared_call
-from renderers.raster.lanes import anywhere, as_float, bits_of, pick, take
+from renderers.raster.lanes import as_float, bits_of, pick, take
 from renderers.raster.shots import SAMPLE_X, prepare_shots
-from renderers.raster.vectors import WIDTH, append, lane_numbers, least, load, load_fields, store, store_rows, take_rows
+from renderers.raster.vectors import (
+    WIDTH,
+    append,
+    lane_numbers,
+    least,
+    load,
+    load_fields,
+    prefetch,
+    store,
+    store_rows,
+    take_rows,
+)
 from renderers.views import MESHES_AT_ONCE, Frames, Meshes, Samples
 
 COLUMNS_AT_ONCE = 4
+SHORT = 4  # sample rows; a multiple of the samples in a pixel
 BANDS_PER_STRIP = 8  # triangles are sifted for a strip, and those again for each of its bands
 LIT_FACES = 1024  # kept from band to band
 
@@ -53,23 +65,32 @@ class LitFaces(NamedTuple):
     sighted: np.ndarray
 
 
+@shared
+def _may_cover(triangle: Any, top: Any, bottom: Any, sample_x: np.ndarray, size: int) -> Any:
+    """False for a short triangle that covers no sample, which most do in a fine mesh or a small frame."""
+    may = bottom - top > SHORT
+    for index in range(SHORT):
+        row = top + (index - top & SHORT - 1)
+        start, stop, _, _ = coverage.span(triangle, row, sample_x[index], size)
+        may = may | (start < stop) & (row < bottom)
+    return may
+
+
 @shared_call
-def _set_up(scene: Any, triangles: Triangles, size: int, samples: int) -> int:
+def _set_up(scene: Any, triangles: Triangles, sample_x: np.ndarray, size: int, samples: int) -> int:
     """Fill the table with the triangles that may cover a sample, in order, and count them."""
     shot, words, floats = scene[:3]
-    faces, count, at = words[FACES + 1], 0, 0
+    faces, count = words[FACES + 1], 0
     for first in range(0, faces, WIDTH):
         face = first + lane_numbers()
         corners = coverage.corners_of(words, floats, min(face, faces - 1))
         for piece in range(1 + shot["clipped"]):
             seen, a, b, c = coverage.visible_piece(shot, corners, piece)
-            top, bottom = coverage.rows_of(a, b, c, size, samples)
-            seen = seen & (face < faces) & (top < bottom)
-            if anywhere(seen):
-                store_rows(triangles.table, at * WIDTH, coverage.set_up(a, b, c) + (top, bottom, face + 1))
-                append(triangles.rows[0], count, top | bottom << 16, seen)
-                count = append(triangles.numbers[0], count, at + lane_numbers(), seen)
-                at += WIDTH
+            (top, bottom), triangle = coverage.rows_of(a, b, c, size, samples), coverage.set_up(a, b, c)
+            seen = seen & (face < faces) & _may_cover(triangle, top, bottom, sample_x, size)
+            store_rows(triangles.table, count * WIDTH, triangle + (top, bottom, face + 1), seen)
+            store(triangles.numbers[0], count, count + lane_numbers())
+            count = append(triangles.rows[0], count, top | bottom << 16, seen)
     return count
 
 
@@ -93,6 +114,7 @@ def _cover(triangles: Triangles, count: int, band: Band, top: int, size: int) ->
         several = min(WIDTH, count - first)
         for index in range(several):
             at, out = take(triangles.numbers[2], first + index) * WIDTH, index * 4 * BAND
+            prefetch(table, take(triangles.numbers[2], first + index + WIDTH) * WIDTH)
             t = table[uint64(at) :]
             triangle = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9]
             start, stop, depth, step = coverage.span(triangle, row, load(band.sample_x, 0), size)
@@ -133,7 +155,7 @@ def _light(scene: Any, band: Band, known: LitFaces, count: int, size: int) -> in
     if count > LIT_FACES:
         _forget(known, count)
         count = 1
-    sighted, left, fresh = 0, lane_numbers() * 0, count
+    words, sighted, left, fresh = scene[1], 0, lane_numbers() * 0, count
     for x in range(size):
         face = load(band.faces, x * BAND)
         above = load(band.faces, x * BAND - 1)  # at x = 0 it starts with the zero that `_aligned` leaves
@@ -143,10 +165,13 @@ def _light(scene: Any, band: Band, known: LitFaces, count: int, size: int) -> in
         slot = take(known.slots, seen)
         known.faces[uint64(count)], known.slots[uint64(seen)] = seen, max(slot, count * (slot == 0))
         count += slot == 0
+        prefetch(words, coverage.row_of(words, FACES, seen - 1, 3))
+        prefetch(words, coverage.row_of(words, LOOKS, seen - 1, LOOK_WORDS))
     for first in range(fresh, count, WIDTH):
-        lit, mapping = lighting.light_face(scene, take(known.faces, min(first + lane_numbers(), count - 1)) - 1)
-        store_rows(known.lit, first * WIDTH, lit)
-        store_rows(known.mapping, first * WIDTH, mapping)
+        slots = first + lane_numbers()
+        lit, mapping = lighting.light_face(scene, take(known.faces, min(slots, count - 1)) - 1)
+        store_rows(known.lit, first * WIDTH, lit, slots < count)
+        store_rows(known.mapping, first * WIDTH, mapping, slots < count)
     return count
 
 
@@ -189,7 +214,7 @@ def _draw(
     band, triangles, known = Band(*scratch[0]), Triangles(*scratch[1]), LitFaces(*scratch[2])
     size, samples = len(image), len(sample_x)
     scene = shot, words, floats, pictures, as_float(size), as_float(size * samples)
-    in_view, in_strip, slots = _set_up(scene, triangles, size, samples), 0, np.int64(1)
+    in_view, in_strip, slots = _set_up(scene, triangles, band.sample_x, size, samples), 0, 1
     for number, top in enumerate(range(0, size * samples, BAND)):
         if number % BANDS_PER_STRIP == 0:
             in_strip = _sift(triangles, 0, in_view, top, top + BANDS_PER_STRIP * BAND)

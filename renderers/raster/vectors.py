@@ -174,13 +174,27 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
+def _compress(builder: Any, vector: Any, chosen: Any) -> Any:
+    return _call(builder, "experimental.vector.compress", vector.type, vector, chosen, vector.type(ir.Undefined))
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _pointer(context, builder, signature, values, ir.IntType(8))
+        _call(builder, "prefetch", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.intp), generate
+
+
 @intrinsic
 def append(_: Any, array: Any, at: Any, vector: Any, chosen: Any) -> Any:
     """Store the chosen lanes at `array[at:]`, and return where they end. A whole vector is overwritten."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        packed = _call(builder, "experimental.vector.compress", vector.llvm, *values[2:], vector.llvm(ir.Undefined))
-        builder.store(packed, _pointer(context, builder, signature, values, vector.llvm), align=4)
+        builder.store(
+            _compress(builder, *values[2:]), _pointer(context, builder, signature, values, vector.llvm), align=4
+        )
         return builder.add(values[1], builder.ctpop(_mask_bits(builder, values[3])))
 
     return types.intp(array, types.intp, vector, chosen), generate
@@ -212,16 +226,17 @@ def load_fields(_: Any, array: Any, at: Any, fields: Any) -> Any:
 
 
 @intrinsic
-def store_rows(_: Any, table: Any, at: Any, columns: Any) -> Any:
-    """Write up to 16 vectors as the columns of 16 rows of 16 words, from `table[at]` on. Integers keep their bits."""
+def store_rows(_: Any, table: Any, at: Any, columns: Any, chosen: Any) -> Any:
+    """From `table[at]` on, write a row of 16 words for each chosen lane; 16 rows are overwritten. Bits are kept."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         first = _pointer(context, builder, signature, values, FLOATS.llvm)
         vectors = [builder.bitcast(column, FLOATS.llvm) for column in cgutils.unpack_tuple(builder, values[2])]
+        vectors = [_compress(builder, vector, values[3]) for vector in vectors]
         for index, row in enumerate(_unzip(builder, vectors + [FLOATS.llvm(None)] * (WIDTH - len(vectors)))):
             builder.store(row, builder.gep(first, [I32(index)]), align=4)
 
-    return types.void(table, types.intp, columns), generate
+    return types.void(table, types.intp, columns, chosen), generate
 
 
 @intrinsic

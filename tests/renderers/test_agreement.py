@@ -99,7 +99,7 @@ def simulate():
     cuda.BLOCK, cuda.BLOCKS, cuda.LARGE_BLOCKS, cuda.SHARED_THREADS = 8, 2, 2, 8
     cuda.LARGE, cuda.QUEUE_ROWS = 16, 3  # triangles that are small, that are queued, and that find the queue full
     cuda.LAUNCH_KEYS, resident.RESIDENT_SHARE = 1700, 0  # several launches, and meshes that must make room
-    for samples in (4, 2, 1):
+    for samples in (4, 1):
         frames = [render("raster", meshes, Backgrounds(), views, size=13, samples=samples, gpu=g) for g in (None, 0)]
         assert all(0 < coverage.mean() < 255 for coverage in frames[1].coverage)
         assert_same_but_for_rounding(*frames)

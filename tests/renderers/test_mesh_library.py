@@ -127,12 +127,13 @@ def test_a_pickled_library_rebuilds_what_the_cache_has_lost(folder):
         pickle.loads(sent)[0]
 
 
-def test_open_files_are_bounded(folder):
-    write(folder, *(f"{number}.obj" for number in range(library.OPEN_MAPS + 40)))
+def test_mapped_meshes_hold_no_files_open(folder):
+    write(folder, *(f"{number}.obj" for number in range(20)))
     meshes = MeshLibrary.open([folder])
     before = len(list(Path("/dev/fd").iterdir()))
-    assert all(len(meshes[index].faces) == 1 for index in range(len(meshes)))
-    assert len(list(Path("/dev/fd").iterdir())) - before <= library.OPEN_MAPS
+    kept = [meshes[index] for index in range(len(meshes))]
+    assert len(list(Path("/dev/fd").iterdir())) <= before
+    assert all(len(mesh.faces) == 1 for mesh in kept)
 
 
 def test_a_script_without_a_main_guard_parses_in_workers_and_a_warm_one_imports_no_parser(folder, tmp_path):
