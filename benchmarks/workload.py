@@ -1,10 +1,18 @@
 """The data that benchmarks share."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from raypipe.pose.dataset import RenderSettings, plan_views
+from raypipe.pose.scene import Scene
+from raypipe.settings import build
+from renderers.backgrounds import Backgrounds
 from renderers.errors import InputError
+from renderers.views import Meshes
 
 
 def data_folder(name: str) -> Path:
@@ -20,3 +28,22 @@ def real_scene() -> dict[str, Any]:
     data = data_folder("pose")
     meshes = [data / name for name in ("shapenet_v1", "shapenet_v2", "pascal3d_cad")]
     return {"meshes": meshes, "backgrounds": data / "backgrounds"}
+
+
+@dataclass(frozen=True)
+class Work:
+    """Batches of views, which a contender draws in turn."""
+
+    meshes: Meshes
+    backgrounds: Backgrounds
+    batches: list[np.ndarray]
+    size: int
+
+
+def every_mesh(scene_settings: dict[str, Any], size: int, count: int | None = None) -> Work:
+    """One batch of planned views that takes the meshes in turn; by default one view of each."""
+    scene = Scene.open(settings := build(RenderSettings, scene_settings))
+    views = plan_views(scene, scene.planner(), settings, 0, count or len(scene.meshes))
+    views["mesh"] = np.arange(len(views)) % len(scene.meshes)
+    views["painted"] = scene.meshes.plain[views["mesh"]]
+    return Work(scene.meshes, scene.backgrounds, [views], size)
