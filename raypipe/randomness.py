@@ -18,6 +18,8 @@ class Stream(IntEnum):
     TEST_BUCKETS = 7
     LENS = 8
     AUGMENT = 9
+    LEVELS = 10
+    DAMAGE = 11
 
 
 def uniforms(seed: int, stream: Stream, start: int, count: int, width: int) -> np.ndarray:

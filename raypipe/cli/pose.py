@@ -29,23 +29,29 @@ def train(
     view_prior: ViewPrior = None,
     samples: Annotated[int | None, Option(help="Images to train on.")] = None,
     real: Annotated[Path | None, Option(metavar="PHOTOS", help="Labelled photos to train on too.")] = None,
+    target: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that steer; angles are optional.")] = None,
     val: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that choose the best round.")] = None,
     test: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that are only scored.")] = None,
     up: Up = None,
     front: Front = None,
-    preset: Annotated[str | None, Option(help="tiny, demo, cpu, gpu or paper; else gpu or cpu.")] = None,
+    whole_sphere: Annotated[bool, Option("--whole-sphere", help="Views from all sides, at any tilt.")] = False,
+    preset: Annotated[str | None, Option(help="tiny, demo, cpu, gpu, accurate or paper; else gpu or cpu.")] = None,
     config: Config = None,
     assignments: Set = None,
     seed: Seed = None,
     workers: Workers = None,
 ) -> None:
     """Train on renders that SampleAhead steers. The same command again resumes."""
+    from raypipe.pose.settings import WHOLE_SPHERE
+    from raypipe.settings import merge
+
     options = {
         "meshes": meshes or None,
         "backgrounds": backgrounds,
         "view_prior": view_prior,
         "training.samples": samples,
         "real": real,
+        "target": target,
         "val": val,
         "test": test,
         "up": up,
@@ -53,7 +59,7 @@ def train(
         "seed": seed,
         "placement.workers": workers,
     }
-    _train(out, preset, overlay(config, assignments, options))
+    _train(out, preset, merge(WHOLE_SPHERE if whole_sphere else {}, overlay(config, assignments, options)))
 
 
 def _train(out: Path | None, preset: str | None, settings: dict[str, Any]) -> None:

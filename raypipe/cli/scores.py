@@ -30,6 +30,11 @@ def format_accuracy(scores: dict[str, Any]) -> str:
     return _align([["class", "images", "top-1", "top-5"], *rows])
 
 
+def format_errors(results: dict[str, Any]) -> str:
+    rows = [[name, f"{scores['count']:,}", f"{100 * scores['error']:.2f}"] for name, scores in results.items()]
+    return _align([["", "images", "error, %"], *rows])
+
+
 def format_rounds(results: dict[str, Any]) -> str:
     rows = [["round", "kept", "relabelled", "dropped", "best model's top-1", "ensemble's top-1", "top-5"]]
     for number, done in enumerate(results["rounds"]):

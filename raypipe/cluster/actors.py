@@ -15,8 +15,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raypipe.cluster.plan import Plan
 from raypipe.randomness import Stream
-from raypipe.sampleahead.sampler import Sampler, State
-from raypipe.sampleahead.supply import Batch, Generator, OpenGenerator, OpenSupply, Pending
+from raypipe.sampleahead.sampler import Sampler, State, Tables
+from raypipe.sampleahead.supply import Batch, Generator, OpenGenerator, OpenSupply, Pending, draw_cells
 
 SMALLEST_TASK = 16
 
@@ -29,8 +29,8 @@ class SampleAhead:
     def choose(self, start: int, count: int) -> np.ndarray:
         return self._sampler.choose(start, count)
 
-    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
-        return self._sampler.update(difficulty, consumed, effective)
+    def update(self, tables: Tables, consumed: int, effective: int) -> State:
+        return self._sampler.update(tables, consumed, effective)
 
 
 @ray.remote(max_restarts=3, max_task_retries=3)
@@ -41,10 +41,10 @@ class RenderActor:
         self._open = partial(open_generator, 0 if gpu_uuid else None)
         self._generator: Generator | None = None
 
-    def draw(self, stream: Stream, start: int, buckets: np.ndarray) -> Batch:
+    def draw(self, stream: Stream, start: int, cells: np.ndarray) -> Batch:
         # Opened here, because an error in a constructor would reach the worker only as the actor's death.
         self._generator = self._generator or self._open()
-        return self._generator.draw(stream, start, buckets)
+        return draw_cells(self._generator, stream, start, cells)
 
 
 def with_actors(work: Callable[[Any, OpenSupply], Any], plan: Plan, group: Any) -> Any:
@@ -84,10 +84,10 @@ class ActorSupply:
         return self._draw(Stream.TRAINING, parts)
 
     def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending:
-        return self._draw(stream, [(start + part.start, buckets[part]) for part in self._split(len(buckets))])
+        return self._draw(stream, [(start + part.start, buckets[part, None]) for part in self._split(len(buckets))])
 
-    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
-        return ray.get(self._sampler.update.remote(difficulty, consumed, effective))
+    def update(self, tables: Tables, consumed: int, effective: int) -> State:
+        return ray.get(self._sampler.update.remote(tables, consumed, effective))
 
     def _split(self, count: int) -> list[slice]:
         step = max(SMALLEST_TASK, -(-count // self._pool_size))

@@ -26,16 +26,19 @@ class RealMix:
 
 
 class ViewGenerator:
-    def __init__(self, scene: Scene, size: int, real: RealMix | None, gpu: int | None) -> None:
-        self._scene, self._size, self._real = scene, size, real
+    def __init__(
+        self, scene: Scene, size: int, real: RealMix | None, gpu: int | None, factors: tuple[str, ...] = ()
+    ) -> None:
+        self._scene, self._size, self._real, self._factors = scene, size, real, factors
         self._planner, self._renderer = scene.planner(), scene.renderer(size, gpu)
         if real:
             self._real_classes = real.photos.class_indices(scene.meshes.classes)
             self._decoders = ThreadPoolExecutor(DECODERS)
 
-    def draw(self, stream: Stream, start: int, buckets: np.ndarray) -> Batch:
+    def draw(self, stream: Stream, start: int, buckets: np.ndarray, levels: np.ndarray | None = None) -> Batch:
         """`images` (N, size, size, 3) uint8, `classes` (N,) and `angles_deg` (N, 3)."""
-        views = self._planner.plan(stream, start, buckets)
+        by_factor = {} if levels is None else dict(zip(self._factors, levels.T, strict=False))
+        views = self._planner.plan(stream, start, buckets, by_factor)
         classes = self._scene.meshes.class_of[views["mesh"]].astype(np.int64)
         angles = views["angles_deg"].astype(np.float32)
         if self._real is None or stream != Stream.TRAINING:
@@ -55,7 +58,7 @@ class ViewGenerator:
         for place, pixels in zip(np.flatnonzero(is_real), crops, strict=True):
             images[place] = pixels
         classes[is_real], angles[is_real] = self._real_classes[rows], photos.angles_deg[rows]
-        return {"images": images, "classes": classes, "angles_deg": angles}
+        return {"images": images, "classes": classes, "angles_deg": angles, "buckets": np.where(is_real, -1, buckets)}
 
     def _render(self, views: np.ndarray) -> np.ndarray:
         images = self._renderer.render(views).images

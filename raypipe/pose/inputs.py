@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from raypipe.pose.scene import Scene
 from raypipe.pose.settings import PoseSettings
 from renderers.errors import InputError
 from renderers.images import read_rgb
+from renderers.meshes.axes import Symmetry
 from renderers.storage import digest
 
 log = logging.getLogger(__name__)
@@ -26,13 +27,16 @@ class PoseInputs:
     real: RealMix | None
     val: Photos | None
     test: Photos | None
+    target: Photos | None
+    symmetries: tuple[Symmetry, ...]  # by class
 
     @classmethod
     def open(cls, settings: PoseSettings) -> "PoseInputs":
         real = read_photos(settings.real, "real") if settings.real else None
         val = read_photos(settings.val, "val") if settings.val else None
         test = read_photos(settings.test, "test") if settings.test else None
-        for option, other in (("--real", real), ("--val", val)):
+        target = _read_target(settings)
+        for option, other in (("--real", real), ("--target", target), ("--val", val)):
             if test and other:
                 refuse_shared_images(test, other, option)
         scene = Scene.open(settings)
@@ -42,7 +46,8 @@ class PoseInputs:
 
         real = usable(real, settings.real)
         mix = RealMix(real, settings.real_share) if real else None
-        return cls(settings, scene, mix, usable(val, settings.val), usable(test, settings.test))
+        scored = usable(val, settings.val), usable(test, settings.test)
+        return cls(settings, scene, mix, *scored, usable(target, settings.target), scene.meshes.symmetries())
 
     @property
     def classes(self) -> Sequence[str]:
@@ -50,9 +55,12 @@ class PoseInputs:
 
     def digests(self) -> dict[str, str]:
         """What each input holds, by name; copying the files does not change it."""
-        photos = {"real": self.real.photos if self.real else None, "val": self.val, "test": self.test}
+        real = self.real.photos if self.real else None
+        photos = {"real": real, "target": self.target, "val": self.val, "test": self.test}
+        by_class = zip(self.classes, self.symmetries, strict=True)
+        declared = [(name, *symmetry) for name, symmetry in by_class if symmetry != Symmetry.of(name, {})]
         return {
-            "meshes": digest(self.scene.meshes.identity()),
+            "meshes": digest(self.scene.meshes.identity(), *declared),
             "backgrounds": digest(_files(self.scene.backgrounds.photos)),
             "view_prior": digest(self.scene.prior.astype(np.float32).tobytes()),
         } | {
@@ -60,6 +68,19 @@ class PoseInputs:
             for name, p in photos.items()
             if p
         }
+
+
+def _read_target(settings: PoseSettings) -> Photos | None:
+    policy, at_prediction = settings.sampler.policy, settings.head.prior_at_prediction
+    if settings.target is None:
+        return None
+    target = read_photos(settings.target, "target")
+    if not settings.target_angles:
+        target = replace(target, angles_deg=np.full_like(target.angles_deg, np.nan))
+    if policy != "adaptive" and not at_prediction and (policy == "uniform" or np.isnan(target.angles_deg).any()):
+        ignored = "--target" if policy == "uniform" else "--target photos without angles"
+        log.warning(f"sampler.policy={policy} ignores {ignored}")
+    return target
 
 
 def _files(paths: Sequence[Path]) -> list[tuple[str, int]]:

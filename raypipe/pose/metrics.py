@@ -1,12 +1,14 @@
 """Viewpoint scores on given boxes: Acc(pi/6), MedErr and azimuth accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from raypipe.pose.symmetry import nearest_equivalent
 from renderers.camera import rotation
+from renderers.meshes.axes import Symmetry
 
 ACCURATE_BELOW_DEG = 30.0
 # Render for CNN's script takes the spectral norm of the matrix logarithm for the Frobenius norm.
@@ -31,14 +33,20 @@ def azimuth_bin(azimuth: ArrayLike, bins: int) -> np.ndarray:
     return np.nan_to_num(index, nan=-1).astype(np.int64)
 
 
-def score_views(classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+def score_views(
+    classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray, symmetries: Mapping[str, Symmetry] | None = None
+) -> dict[str, Any]:
     """JSON-ready scores of predicted angles (N, 3). Those outside `pooled` are means over classes."""
     if not len(classes) or not np.shape(truth) == np.shape(predicted) == (len(classes), 3):
         raise ValueError(f"cannot score {len(classes)} objects with angles {np.shape(truth)} and {np.shape(predicted)}")
-    errors = rotation_error_deg(truth, predicted)
-    same_bin = azimuth_bin(truth[:, 0], 24) == azimuth_bin(predicted[:, 0], 24)
     names = np.asarray(classes)
     members = {str(name): names == name for name in np.unique(names)}
+    predicted = np.array(predicted, np.float64)
+    for name, symmetry in (symmetries or {}).items():
+        if name in members and (symmetry.turns > 1 or symmetry.flips):
+            predicted[members[name]] = nearest_equivalent(predicted[members[name]], truth[members[name]], symmetry)
+    errors = rotation_error_deg(truth, predicted)
+    same_bin = azimuth_bin(truth[:, 0], 24) == azimuth_bin(predicted[:, 0], 24)
     per_class = {
         name: {
             "count": int(rows.sum()),

@@ -1,35 +1,32 @@
-"""The viewpoint model: per-class 360-bin heads with Render for CNN's geometry-aware loss (Su et al., 2015)."""
+"""The viewpoint model: a backbone, and 360-bin heads for each class."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn import functional
 
+from raypipe.pose.angles import BINS, chance_correct, mirrored, most_likely
 from raypipe.pose.settings import HeadSettings
 from raypipe.training.backbones import Normalise, build_backbone
 from raypipe.training.settings import BackboneSettings
 from renderers.errors import InputError
+from renderers.meshes.axes import Symmetry
 
-BINS = 360
-# Azimuth, elevation and tilt: how many bins either side of the true one count, and how fast they fade.
-LOSS_REACH = (15, 5, 5)
-LOSS_SIGMA = (5, 3, 3)
-CORRECT_WITHIN_DEG = 15
 CELL_FEATURES = 64
 HIDDEN_FEATURES = 512
 
 
 class ViewpointModel(nn.Module):
-    """uint8 images (N, H, W, 3) and class numbers (N,) to logits (N, 3, 360) for azimuth, elevation, tilt."""
+    """uint8 images (N, H, W, 3) and class numbers (N,) to logits (N, heads, 360), as `angles` describes them."""
 
     def __init__(self, backbone: BackboneSettings, head: HeadSettings, classes: int, *, initialise: bool) -> None:
         super().__init__()
         self.backbone: Any = build_backbone(backbone, initialise=initialise)
         self.normalise = Normalise(self.backbone)
         self._spatial = head.grid > 1 and backbone.name != "alexnet"
-        self._smoothing_deg = head.smoothing_deg
+        self._smoothing_deg, self._mirror = head.smoothing_deg, head.mirror
         try:
             with torch.no_grad():
                 self.eval()
@@ -49,7 +46,9 @@ class ViewpointModel(nn.Module):
                 nn.Linear(CELL_FEATURES * grid**2, HIDDEN_FEATURES),
                 nn.GELU(),
             )
-        self.head = AngleHeads(HIDDEN_FEATURES if self._spatial else shape[1], classes, head.harmonics)
+        heads = 5 if head.coupled else 3
+        self.head = AngleHeads(HIDDEN_FEATURES if self._spatial else shape[1], classes, heads, head.harmonics)
+        self.known = ClassKnowledge(classes, heads)
 
     def _features(self, images: torch.Tensor) -> torch.Tensor:
         if not self._spatial:
@@ -64,7 +63,51 @@ class ViewpointModel(nn.Module):
         return self.head(self.neck(self._features(images)), classes)
 
     def predict(self, images: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
-        return most_likely(self(images, classes), self._smoothing_deg)
+        """(N, 4): azimuth, elevation and tilt in degrees, and the probability that the view is near them."""
+        return self.answer(self.evidence(images, classes), classes)
+
+    def evidence(self, images: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+        """Logits before the prior; where it is valid, their mean with those from the mirror image."""
+        logits = self(images, classes)
+        if not self._mirror:
+            return logits
+        both = (logits + mirrored(self(images.flip(2), classes))) / 2
+        return torch.where(self.known.mirror[classes, None, None], both, logits)
+
+    def answer(self, evidence: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+        logits, turns = evidence + self.known.log_prior[classes], self.known.turns[classes]
+        angles = most_likely(logits, self._smoothing_deg)
+        confidence = chance_correct(logits, angles, turns)
+        return torch.cat([angles[:, :1] % (360 / turns[:, None]), angles[:, 1:], confidence[:, None]], dim=1)
+
+
+class ClassKnowledge(nn.Module):
+    """What is known of each class without learning. It is stored with the weights."""
+
+    log_prior: torch.Tensor  # added to the logits at prediction
+    turns: torch.Tensor
+    flips: torch.Tensor
+    mirror: torch.Tensor
+
+    def __init__(self, classes: int, heads: int) -> None:
+        super().__init__()
+        self.register_buffer("log_prior", torch.zeros(classes, heads, BINS))
+        self.register_buffer("turns", torch.ones(classes, dtype=torch.int64))
+        self.register_buffer("flips", torch.zeros(classes, dtype=torch.bool))
+        self.register_buffer("mirror", torch.zeros(classes, dtype=torch.bool))
+
+    def declare(self, symmetries: Sequence[Symmetry]) -> None:
+        for buffer, values in zip((self.turns, self.flips, self.mirror), zip(*symmetries, strict=True), strict=True):
+            buffer.copy_(torch.tensor(values))
+
+    def symmetries(self) -> list[Symmetry]:
+        return list(map(Symmetry, self.turns.tolist(), self.flips.tolist(), self.mirror.tolist()))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+        """Runs of raypipe 0.1 have none of these, and mean the starting values."""
+        for name, buffer in self.named_buffers():
+            state.setdefault(prefix + name, buffer)
+        super()._load_from_state_dict(state, prefix, *others)
 
 
 class AngleHeads(nn.Module):
@@ -75,7 +118,7 @@ class AngleHeads(nn.Module):
 
     basis: torch.Tensor | None
 
-    def __init__(self, features: int, classes: int, harmonics: int | None) -> None:
+    def __init__(self, features: int, classes: int, heads: int, harmonics: int | None) -> None:
         super().__init__()
         basis = None
         if harmonics:
@@ -83,47 +126,15 @@ class AngleHeads(nn.Module):
             phase = order * torch.arange(BINS) * (2 * math.pi / BINS)
             basis = torch.cat([phase.cos() / order.sqrt(), phase.sin() / order.sqrt()])
         self.register_buffer("basis", basis, persistent=False)
-        self._terms = 2 * harmonics if harmonics else BINS
-        self.linear = nn.Linear(features, (classes + bool(harmonics)) * 3 * self._terms)
+        self._shape = heads, 2 * harmonics if harmonics else BINS
+        self.linear = nn.Linear(features, (classes + bool(harmonics)) * math.prod(self._shape))
         nn.init.normal_(self.linear.weight, std=0.001)
         nn.init.zeros_(self.linear.bias)
 
     def forward(self, features: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
-        heads = self.linear(features).unflatten(1, (-1, 3, self._terms))
-        own = heads.gather(1, classes.view(-1, 1, 1, 1).expand(-1, 1, 3, self._terms))[:, 0].float()
+        heads = self.linear(features).unflatten(1, (-1, *self._shape))
+        own = heads.gather(1, classes.view(-1, 1, 1, 1).expand(-1, 1, *self._shape))[:, 0].float()
         if self.basis is None:
             return own
         with torch.autocast(own.device.type, enabled=False):
             return (own + heads[:, -1]) @ self.basis
-
-
-def _bins_away(angles_deg: torch.Tensor) -> torch.Tensor:
-    """(..., 360): how far round the circle each bin is from an angle's own."""
-    ahead = (torch.arange(BINS, device=angles_deg.device) - angles_deg.round()[..., None]) % BINS
-    return torch.minimum(ahead, BINS - ahead)
-
-
-def geometry_aware_loss(logits: torch.Tensor, angles_deg: torch.Tensor) -> torch.Tensor:
-    """(N, 3): minus the sum of exp(-distance / sigma) * log q over the bins in reach. It is not normalised."""
-    weights = [
-        torch.exp(-away / sigma) * (away <= reach)
-        for away, sigma, reach in zip(_bins_away(angles_deg).unbind(1), LOSS_SIGMA, LOSS_REACH, strict=True)
-    ]
-    return -(torch.stack(weights, dim=1) * functional.log_softmax(logits, dim=2)).sum(dim=2)
-
-
-def chance_correct(logits: torch.Tensor, angles_deg: torch.Tensor) -> torch.Tensor:
-    """(N,): the probability that the model puts near the true azimuth; SampleAhead's Pr[correct]."""
-    return (logits[:, 0].softmax(dim=1) * (_bins_away(angles_deg[:, 0]) <= CORRECT_WITHIN_DEG)).sum(dim=1)
-
-
-def most_likely(logits: torch.Tensor, smoothing_deg: float) -> torch.Tensor:
-    """(N, 3) whole degrees: azimuth from 0 to 359, elevation within +-90, tilt within +-180."""
-    bins = torch.arange(BINS, device=logits.device, dtype=torch.float32)
-    mass = logits.softmax(dim=2)
-    if smoothing_deg:
-        with torch.autocast(logits.device.type, enabled=False):
-            mass = mass @ torch.exp(-0.5 * (_bins_away(bins) / smoothing_deg) ** 2)
-    mass[:, 1, 91:270] = -1
-    best = mass.argmax(dim=2).float()
-    return torch.cat([best[:, :1], (best[:, 1:] + 180) % BINS - 180], dim=1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from renderers.errors import InputError
 
-Role = Literal["real", "val", "test"]
+Role = Literal["real", "target", "val", "test"]
 
 VOC = Path("PASCAL/VOCdevkit/VOC2012")
 VAL_ONE_IN = 10
@@ -84,7 +84,7 @@ class Release:
         return read_ids(self.root / VOC / "ImageSets" / "Main" / f"{split}.txt")
 
     def annotations(self, role: Role) -> list[Annotation]:
-        """VOC val for `test`, a fixed part of VOC train for `val`, all other training data for `real`."""
+        """VOC val for `test`, a fixed part of VOC train for `val`, and else all other training data."""
         if role == "test":
             return self._voc("val")
         train = self._voc("train") if self.has_voc else []

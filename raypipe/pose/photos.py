@@ -21,6 +21,7 @@ __all__ = [
     "Photos",
     "class_indices",
     "crop",
+    "read_boxes",
     "read_crops",
     "read_photos",
     "read_view_prior",
@@ -41,7 +42,7 @@ class Photos:
     images: tuple[Path, ...]  # absolute
     classes: tuple[str, ...]
     boxes: np.ndarray  # (N, 4) 0-based pixel edges; NaN is the whole image
-    angles_deg: np.ndarray  # (N, 3) azimuth in [0, 360), elevation, tilt in [-180, 180]
+    angles_deg: np.ndarray  # (N, 3) azimuth in [0, 360), elevation, tilt in [-180, 180]; NaN without a label
 
     def __len__(self) -> int:
         return len(self.images)
@@ -69,7 +70,12 @@ def read_photos(path: Path, role: Role) -> Photos:
         raise InputError(f"{path} does not exist. Give a CSV photo table or a PASCAL3D+ release folder.")
     if (path / "labels.csv").is_file():  # as `raypipe render` leaves it
         path = path / "labels.csv"
-    return _read_release(Release(path), role) if path.is_dir() else _read_photo_table(path)
+    return _read_release(Release(path), role) if path.is_dir() else _read_photo_table(path, labelled=role != "target")
+
+
+def read_boxes(path: Path, class_name: str | None) -> Photos:
+    """The objects of a table that needs no angles, nor classes if one is named for all."""
+    return _read_photo_table(path, labelled=False, class_name=class_name)
 
 
 def read_view_prior(path: Path) -> tuple[tuple[str, ...], np.ndarray]:
@@ -84,16 +90,20 @@ def read_view_prior(path: Path) -> tuple[tuple[str, ...], np.ndarray]:
     return tuple(classes), np.column_stack([_wrap_azimuth(views[:, 0]), views[:, 1]])
 
 
-def _read_photo_table(path: Path) -> Photos:
-    table = read_table(path, ("image", "class", *ANGLE_COLUMNS), BOX_COLUMNS, _ALIASES)
+def _read_photo_table(path: Path, *, labelled: bool, class_name: str | None = None) -> Photos:
+    required, optional = (ANGLE_COLUMNS, BOX_COLUMNS) if labelled else ((), (*ANGLE_COLUMNS, *BOX_COLUMNS))
+    table = read_table(path, ("image", *([] if class_name else ["class"]), *required), optional, _ALIASES)
     _check_box_columns(table)
-    names, classes = table.texts("image"), table.texts("class")
-    angles, boxes = np.hsplit(table.numbers(ANGLE_COLUMNS, BOX_COLUMNS), [3])
+    names = table.texts("image")
+    classes = [class_name] * len(names) if class_name else table.texts("class")
+    angles, boxes = np.hsplit(table.numbers(required, optional), [3])
     _check_elevations(table, angles[:, 1])
     folder = path.parent.resolve()
     images = [folder / name.replace("\\", "/") for name in names]
     orientation_of = cache(read_orientation)
     for row, (image, box) in enumerate(zip(images, boxes, strict=True)):
+        if 0 < np.isnan(angles[row]).sum() < 3:
+            raise table.error(row, "some angles are missing. Give azimuth, elevation and tilt, or none of them.")
         if 0 < np.isnan(box).sum() < 4:
             raise table.error(row, "the box is partly empty. Give all four edges, or none for the image.")
         try:

@@ -1,5 +1,6 @@
 """From (seed, sample index, bucket) to a view's row. It depends on nothing else, so any actor can draw it."""
 
+from collections.abc import Mapping
 from typing import Literal, Self
 
 import numpy as np
@@ -7,10 +8,12 @@ from pydantic import Field, model_validator
 
 from raypipe.pose.buckets import BucketGrid
 from raypipe.randomness import Stream, uniforms
+from raypipe.sampleahead.space import LEVELS
 from raypipe.settings import Settings, Share
 from renderers.views import LIGHTS, PALETTE, plain_views
 
 VALUES_PER_VIEW = 128
+TRUNCATION = (0.1, 0.45)  # the least and most that is cut off, as a share of the box
 
 
 class Randomisation(Settings):
@@ -18,8 +21,10 @@ class Randomisation(Settings):
 
     distance: tuple[float, float] = (1.2, 6.0)  # in diagonals, drawn evenly in 1 / distance
     tilt_deg: float = Field(default=4.0, ge=0, le=180)  # mean absolute tilt, with long tails
+    any_tilt: bool = False  # draw the tilt evenly from the whole circle instead
     jitter: float = Field(default=0.02, ge=0, le=0.2)  # mean absolute shift of each edge of the crop
     cut: bool = False  # whether an edge may also move inward, cutting the object
+    truncate: Share = 0.0  # views in which one side of the object is cut off, as by a photo's border
     crop: Literal["stretch", "square"] = "stretch"
     stretch: float = Field(default=0.0, ge=0, le=1)  # each axis is scaled by up to exp(+-stretch)
     repaint: Share = 0.0  # views in which a mesh with its own colours is painted like a plain one
@@ -37,8 +42,12 @@ class Randomisation(Settings):
 class Dice:
     """Hands out each sample's random numbers, a few columns at a time."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        self._values, self._used = values, 0
+    def __init__(self, values: np.ndarray, levels: Mapping[str, np.ndarray]) -> None:
+        self._values, self._levels, self._used = values, levels, 0
+
+    def factor(self, name: str) -> np.ndarray:
+        """From 0 to 1; within each sample's level, if this factor is steered."""
+        return (self._levels[name] + self.uniform()) / LEVELS if name in self._levels else self.uniform()
 
     def uniform(self, low: float = 0.0, high: float = 1.0, *shape: int) -> np.ndarray:
         start, self._used = self._used, self._used + int(np.prod(shape))
@@ -73,19 +82,22 @@ class ViewPlanner:
         shuffled = uniforms(seed, Stream.WINDOWS, 0, len(class_of), 1)[:, 0]
         self._by_class = np.lexsort((shuffled, class_of))
 
-    def plan(self, stream: Stream, start: int, buckets: np.ndarray) -> np.ndarray:
-        """Rows of VIEW for samples `start` onward, one per bucket number given."""
-        dice = Dice(uniforms(self._seed, stream, start, len(buckets), VALUES_PER_VIEW))
+    def plan(
+        self, stream: Stream, start: int, buckets: np.ndarray, levels: Mapping[str, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Rows of VIEW for samples `start` onward, one per bucket number given. `levels` is by factor."""
+        dice = Dice(uniforms(self._seed, stream, start, len(buckets), VALUES_PER_VIEW), levels or {})
         settings, views = self._settings, plain_views(len(buckets))
         classes, azimuth, elevation = self._grid.locate(buckets, dice.uniform(0, 1, 2))
         window = (start + np.arange(len(buckets))) // settings.window_samples
         in_window = self._in_window[classes]
-        turn = (window * in_window + dice.index(in_window)) % self._counts[classes]
+        turn = (window * in_window + (dice.factor("mesh") * in_window).astype(np.int64)) % self._counts[classes]
         views["mesh"] = self._by_class[self._firsts[classes] + turn]
 
-        tilt = (dice.laplace(settings.tilt_deg) + 180) % 360 - 180
+        tilt = dice.uniform(-180, 180) if settings.any_tilt else (dice.laplace(settings.tilt_deg) + 180) % 360 - 180
         views["angles_deg"] = np.column_stack([azimuth, elevation, tilt])
-        views["distance"] = 1 / dice.uniform(1 / settings.distance[1], 1 / settings.distance[0])
+        nearest, farthest = settings.distance
+        views["distance"] = 1 / (1 / farthest + (1 / nearest - 1 / farthest) * dice.factor("distance"))
         views["stretch"] = np.exp(dice.uniform(-settings.stretch, settings.stretch, 3))
         margins = np.clip(dice.laplace(settings.jitter, 4), -0.35, 0.35)
         views["margins"] = margins if settings.cut else np.abs(margins)
@@ -94,6 +106,8 @@ class ViewPlanner:
         views["painted"] = self._plain[views["mesh"]] | (dice.uniform() < settings.repaint)
         self._paint(views, dice)
         self._backdrop(views, dice)
+        cut, side, depth = dice.uniform() < settings.truncate, dice.index(4), dice.uniform(*TRUNCATION)
+        views["margins"][cut, side[cut]] = -depth[cut]
         return views
 
     def _paint(self, views: np.ndarray, dice: Dice) -> None:
@@ -125,7 +139,7 @@ def _light(views: np.ndarray, dice: Dice) -> None:
     ring = np.sqrt(1 - height**2)
     views["light_direction"] = np.stack([ring * np.sin(around), height, ring * np.cos(around)], axis=2)
     views["light_colour"] = dice.uniform(0.05, 0.9, LIGHTS, 1) * dice.uniform(0.8, 1.2, LIGHTS, 3)
-    views["ambient"] = dice.uniform(0.05, 0.45, 1) * dice.uniform(0.85, 1.15, 3)
+    views["ambient"] = (0.05 + 0.4 * dice.factor("light")[:, None]) * dice.uniform(0.85, 1.15, 3)
     views["roughness"] = dice.uniform(0.3, 0.9)
 
 

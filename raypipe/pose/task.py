@@ -1,104 +1,152 @@
 """Viewpoint estimation as a task of the training loop, steered by SampleAhead."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from raypipe.pose import lens
+from raypipe.pose.aim import Aim
+from raypipe.pose.angles import BINS, chance_correct, geometry_aware_loss, mass_near, upright_labels
+from raypipe.pose.bin_priors import log_density
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs
 from raypipe.pose.metrics import score_views
-from raypipe.pose.model import ViewpointModel, chance_correct, geometry_aware_loss
+from raypipe.pose.model import ViewpointModel
 from raypipe.pose.photos import Photos
 from raypipe.pose.predictor import Predictor
+from raypipe.pose.shared_photos import SharedPhotos
 from raypipe.randomness import Stream, uniforms
 from raypipe.runs.folder import RunFolder
-from raypipe.sampleahead.policy import bucket_difficulty, draw_buckets, probe_set
-from raypipe.sampleahead.sampler import Sampler, State
-from raypipe.sampleahead.supply import OpenSupply, Pending
+from raypipe.sampleahead.policy import draw_buckets
+from raypipe.sampleahead.sampler import State
+from raypipe.sampleahead.space import Space
+from raypipe.sampleahead.supply import Batch, OpenSupply, Pending
 from raypipe.training.backbones import check_trainable
 from raypipe.training.group import Group
 from raypipe.training.loop import Review, RoundEnd, Trainer
+from raypipe.training.steered import SteeredTask
 from raypipe.training.step import Tensors
 from renderers.meshes.library import MeshLibrary
 
 UNSEEN_VIEWS = 600
+LEAST_MIRRORED = 0.5  # the share of a class's samples whose mirror views have to be drawn too
 
 
-class PoseTask:
+class PoseTask(SteeredTask):
+    """Under `adaptive`, the log of the sampling density is added to the logits in training (Menon et al., 2021).
+
+    The network then learns what the image says and not how often a view is drawn, so that steering cannot bias
+    its answers. The prior is added at prediction.
+    """
+
     def __init__(self, inputs: PoseInputs, group: Group, open_supply: OpenSupply) -> None:
-        self._inputs, self._settings, self._group, self._open_supply = (
-            inputs,
-            inputs.settings,
-            group,
-            open_supply,
+        settings, grid = inputs.settings, inputs.settings.buckets
+        self._inputs, self._settings, self._aim = inputs, settings, Aim(inputs, group)
+        self._scene, self._classes, self._size = inputs.scene, inputs.classes, settings.backbone.size
+        self._adaptive = settings.sampler.policy == "adaptive"
+        azimuths, elevations = grid.edges()
+        space = Space(
+            self._aim.prior,
+            even=np.stack([grid.even() / len(self._classes)] * len(self._classes)),
+            neighbours={1: "wrap", 2: "reflect"},
+            factors=settings.factors,
+            labels={"classes": np.array(self._classes), "azimuth_edges": azimuths, "elevation_edges": elevations},
         )
-        self._scene, self._classes = inputs.scene, inputs.scene.meshes.classes
-        self._size = inputs.settings.backbone.size
+        generator = partial(ViewGenerator, self._scene, self._size, inputs.real, factors=settings.factors)
+        super().__init__(
+            space,
+            generator,
+            open_supply,
+            group,
+            sampler=settings.sampler,
+            training=settings.training,
+            seed=settings.seed,
+        )
 
     def start(self, sampler: State | None) -> None:
-        steering = Sampler(self._scene.prior, self._settings.sampler, self._settings.seed, sampler)
-        self._state = steering.state()
-        self._supply = self._open_supply(partial(ViewGenerator, self._scene, self._size, self._inputs.real), steering)
-
-    def sampler_state(self) -> State:
-        return self._state
+        super().start(sampler)
+        self._sampled = self._log_density(self.probabilities)
 
     def build_model(self, *, initialise: bool) -> ViewpointModel:
-        return ViewpointModel(self._settings.backbone, self._settings.head, len(self._classes), initialise=initialise)
+        model = ViewpointModel(self._settings.backbone, self._settings.head, len(self._classes), initialise=initialise)
+        model.known.declare(self._inputs.symmetries)
+        self._set_prior(model, self._aim.prior)
+        return model
 
     def request(self, start: int, count: int) -> Pending:
-        pending = self._supply.steered(start, count)
-        dice = uniforms(self._settings.seed, Stream.LENS, start, count, lens.VALUES).astype(np.float32)
-        return lambda: pending() | {"lens": dice}
+        pending = super().request(start, count)
 
-    def loss(self, model: Any, batch: Tensors) -> torch.Tensor:
-        images = lens.degrade(batch["images"], batch["lens"], self._settings.lens)
-        return geometry_aware_loss(model(images, batch["classes"]), batch["angles_deg"]).sum(dim=1)
+        def with_lens() -> Batch:
+            batch = pending()
+            levels = dict(zip(self.factors, batch["levels"].T, strict=True))
+            return batch | {"lens": lens.roll(self._seed, start, count, levels)}
 
-    def review(self, model: Any, end: RoundEnd) -> Review:
-        difficulty = self._probe(model, end)
-        self._state = self._supply.update(difficulty, end.consumed, end.requested)
-        metrics = {"probe_difficulty": float(difficulty @ self._scene.prior)}
-        if self._inputs.val is None:
-            return Review(metrics)
-        scores = self._score_photos(model, self._inputs.val)
-        metrics |= {f"val_{name}": scores[name] for name in ("acc_pi_6", "median_error_deg")}
-        return Review(metrics, scores["acc_pi_6"])
+        return with_lens
 
-    def finish(self, model: Any) -> dict[str, Any]:
-        named = {"val": self._inputs.val, "test": self._inputs.test}
+    def judge(self, model: ViewpointModel, batch: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
+        classes, (angles, turns) = batch["classes"], _labels(model, batch)
+        logits = model(lens.degrade(batch["images"], batch["lens"], self._settings.lens), classes)
+        correct = chance_correct(logits.detach(), angles, turns)
+        if self._adaptive:
+            is_render = batch["buckets"][:, None, None] >= 0
+            logits = logits + torch.where(is_render, self._sampled[classes], model.known.log_prior[classes])
+        return geometry_aware_loss(logits, angles, turns).sum(dim=1), correct
+
+    def judge_probes(self, model: ViewpointModel, batch: Tensors) -> torch.Tensor:
+        return mass_near(model(batch["images"], batch["classes"]), *_labels(model, batch))[:, 0]
+
+    def review(self, model: ViewpointModel, end: RoundEnd) -> Review:
+        prior, need = self._aim.prior, 1.0
+        if self._adaptive or self._settings.head.prior_at_prediction:
+            prior, need = self._aim.review(model, -self._learned_prior())  # type: ignore[assignment]
+        review = self.steer(model, end, prior, need)
+        self._sampled.copy_(self._log_density(self.probabilities))  # in place, for the CUDA graph
+        self._set_prior(model, prior)
+        if self._val is None:
+            return review
+        scores = self._score_photos(model, self._val)
+        metrics = {f"val_{name}": scores[name] for name in ("acc_pi_6", "median_error_deg", "azimuth_acc_24")}
+        return replace(review, metrics=review.metrics | metrics, score=scores["acc_pi_6"])
+
+    def finish(self, model: ViewpointModel) -> dict[str, Any]:
+        named = {"val": self._val, "test": self._shared(self._inputs.test)}
         results = {name: self._score_photos(model, photos) for name, photos in named.items() if photos}
         if not self._settings.meshes:
             results["unseen_shapes"] = self._score_unseen_shapes(model)
         return results
 
-    def _probe(self, model: ViewpointModel, end: RoundEnd) -> np.ndarray:
-        """Each worker takes a share of the probe set, drawn afresh so that memory does not grow with it."""
-        buckets = probe_set(len(self._scene.prior), self._settings.sampler.probes)
-        shard = self._group.shard(len(buckets))
-        step = end.micro_batch
-        requests = (
-            self._supply.fixed(Stream.PROBE, start, buckets[start : min(start + step, shard.stop)])
-            for start in shard[::step]
+    def _log_density(self, probabilities: np.ndarray) -> torch.Tensor:
+        densities = np.zeros((len(self._classes), 5 if self._settings.head.coupled else 3, BINS), np.float32)
+        densities[:, :2] = log_density(self._settings.buckets, probabilities, self._inputs.symmetries)
+        return torch.from_numpy(densities).to(self._group.device)
+
+    def _learned_prior(self) -> torch.Tensor:
+        return self._sampled * (not self._adaptive)
+
+    def _set_prior(self, model: ViewpointModel, prior: np.ndarray) -> None:
+        if self._adaptive or self._settings.head.prior_at_prediction:
+            model.known.log_prior.copy_(self._log_density(prior) - self._learned_prior())
+        # A model that has seen one side of an object knows nothing of its mirror image.
+        drawn = self.probabilities
+        both_ways = np.minimum(drawn, self._settings.buckets.mirrored(drawn)).sum(axis=(1, 2))
+        valid = [symmetry.mirror for symmetry in self._inputs.symmetries]
+        model.known.mirror.copy_(torch.from_numpy((both_ways >= LEAST_MIRRORED * drawn.sum(axis=(1, 2))) & valid))
+
+    @cached_property
+    def _val(self) -> SharedPhotos | None:
+        return self._shared(self._inputs.val)
+
+    def _shared(self, photos: Photos | None) -> SharedPhotos | None:
+        return SharedPhotos(photos, self._classes, self._size, self._group) if photos else None
+
+    def _score_photos(self, model: ViewpointModel, shared: SharedPhotos) -> dict[str, Any]:
+        symmetries = dict(zip(self._classes, self._inputs.symmetries, strict=True))
+        return score_views(
+            shared.photos.classes, shared.photos.angles_deg, shared.apply(model.predict)[:, :3], symmetries
         )
-        correct = [
-            chance_correct(model(batch["images"], batch["classes"]), batch["angles_deg"])
-            for batch in end.prefetch(requests)
-        ]
-        mine = torch.cat(correct).cpu().numpy() if correct else np.empty(0, np.float32)
-        return bucket_difficulty(self._group.gather(mine, len(buckets)).astype(float), len(self._scene.prior))
-
-    def _predictor(self, model: ViewpointModel) -> Predictor:
-        return Predictor(model, self._classes, self._size, self._settings.placement.precision)
-
-    def _score_photos(self, model: ViewpointModel, photos: Photos) -> dict[str, Any]:
-        mine = photos.take(np.array(self._group.shard(len(photos)), np.int64))
-        predicted = self._predictor(model).predict(mine.images, mine.boxes, mine.classes)
-        return score_views(photos.classes, photos.angles_deg, self._group.gather(predicted, len(photos)))
 
     def _score_unseen_shapes(self, model: ViewpointModel) -> dict[str, Any]:
         """Other variants of the built-in shapes. `chance` scores each view with another's prediction."""
@@ -108,7 +156,8 @@ class PoseTask:
         buckets, shard = draw_buckets(scene.prior, draws), self._group.shard(UNSEEN_VIEWS)
         generator = ViewGenerator(scene, self._size, None, None)
         batch = generator.draw(Stream.TEST, shard.start, buckets[shard.start : shard.stop])
-        mine = self._predictor(model).predict_crops(batch["images"], batch["classes"])
+        predictor = Predictor(model, self._classes, self._size, self._settings.placement.precision)
+        mine = predictor.predict_crops(batch["images"], batch["classes"])
         predicted, truth, classes = (
             self._group.gather(rows, UNSEEN_VIEWS) for rows in (mine, batch["angles_deg"], batch["classes"])
         )
@@ -120,6 +169,12 @@ class PoseTask:
         )
         chance = score_views(names, truth, np.roll(predicted, 1, axis=0))["acc_pi_6"]
         return score_views(names, truth, predicted) | {"chance": chance}
+
+
+def _labels(model: ViewpointModel, batch: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
+    """The angles to learn, and the order of each object's symmetry."""
+    classes = batch["classes"]
+    return upright_labels(batch["angles_deg"], model.known.flips[classes]), model.known.turns[classes]
 
 
 def check_model(inputs: PoseInputs, workers: int) -> None:

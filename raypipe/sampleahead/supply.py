@@ -7,15 +7,25 @@ from typing import Protocol
 import numpy as np
 
 from raypipe.randomness import Stream
-from raypipe.sampleahead.sampler import Sampler, State
+from raypipe.sampleahead.sampler import Sampler, State, Tables
 
 Batch = dict[str, np.ndarray]
 Pending = Callable[[], Batch]  # waits for a batch that was asked for earlier
 
 
 class Generator(Protocol):
-    def draw(self, stream: Stream, start: int, buckets: np.ndarray) -> Batch:
-        """Samples `start` onward of a stream, one in each bucket given; a pure function of its arguments."""
+    def draw(self, stream: Stream, start: int, buckets: np.ndarray, levels: np.ndarray) -> Batch:
+        """Samples `start` onward of a stream, one in each bucket given; a pure function of its arguments.
+
+        `levels` has a column for each factor that is steered. A generator that puts other samples in place of
+        some returns `buckets` too, with -1 for those.
+        """
+
+
+def draw_cells(generator: Generator, stream: Stream, start: int, cells: np.ndarray) -> Batch:
+    """A batch that also says where it came from. `cells` is as `Sampler.choose` returns it."""
+    buckets, levels = cells[:, 0], cells[:, 1:]
+    return {"buckets": buckets, "levels": levels} | generator.draw(stream, start, buckets, levels)
 
 
 OpenGenerator = Callable[[int | None], Generator]  # takes a CUDA device number, or None for the CPU
@@ -27,7 +37,7 @@ class Supply(Protocol):
 
     def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending: ...
 
-    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
+    def update(self, tables: Tables, consumed: int, effective: int) -> State:
         """See `Sampler.update`."""
 
 
@@ -41,10 +51,10 @@ class LocalSupply:
         self._generator, self._sampler = open_generator(gpu), sampler
 
     def steered(self, start: int, count: int) -> Pending:
-        return self.fixed(Stream.TRAINING, start, self._sampler.choose(start, count))
+        return partial(draw_cells, self._generator, Stream.TRAINING, start, self._sampler.choose(start, count))
 
     def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending:
-        return partial(self._generator.draw, stream, start, buckets)
+        return partial(draw_cells, self._generator, stream, start, buckets[:, None])
 
-    def update(self, difficulty: np.ndarray, consumed: int, effective: int) -> State:
-        return self._sampler.update(difficulty, consumed, effective)
+    def update(self, tables: Tables, consumed: int, effective: int) -> State:
+        return self._sampler.update(tables, consumed, effective)

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Checkpoint:
     model: Tensors
     optimiser: Tensors
     sampler: Tensors
+    average: Tensors = field(default_factory=dict)  # in place of some of the model's, with weight averaging
 
 
 def read_tensors(file: Path) -> Tensors:
@@ -48,7 +49,8 @@ def read_latest(run: RunFolder) -> Checkpoint | None:
         return None
     try:
         state = json.loads((folders[-1] / "state.json").read_text())
-        parts = (read_tensors(folders[-1] / f"{part}.safetensors") for part in PARTS)
+        names = (*PARTS, "average") if state.get("averaged") else PARTS
+        parts = (read_tensors(folders[-1] / f"{part}.safetensors") for part in names)
         return Checkpoint(state["step"], state["best_score"], *parts)
     except (OSError, ValueError) as error:
         raise InputError(
@@ -70,10 +72,12 @@ class CheckpointWriter:
         self._writing: Future[None] | None = None
 
     def save(self, checkpoint: Checkpoint, *, publish: bool) -> None:
-        """With `publish`, its weights also become the run's model."""
+        """With `publish`, its weights, or their average, also become the run's model."""
         self.wait()
         parts = {part: _snapshot(getattr(checkpoint, part)) for part in PARTS}
         state = {"step": checkpoint.step, "best_score": checkpoint.best_score}
+        if checkpoint.average:
+            parts["average"], state["averaged"] = parts["model"] | _snapshot(checkpoint.average), True
         self._writing = self._thread.submit(self._write, parts, state, publish)
 
     def wait(self) -> None:
@@ -91,7 +95,7 @@ class CheckpointWriter:
             _flush(file)
         if publish:  # first, so that no checkpoint records a best score whose weights were lost
             with atomic_write(self._run.model_file) as file:
-                shutil.copyfile(partial / "model.safetensors", file)
+                shutil.copyfile(partial / ("average.safetensors" if "average" in parts else "model.safetensors"), file)
                 _flush(file)
         partial.rename(self._run.checkpoint_folder / f"{state['step']:09d}")
         for old in self._run.checkpoints()[:-KEPT]:

@@ -15,6 +15,7 @@ from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import Meter, MetricsLog
 from raypipe.sampleahead.sampler import State
 from raypipe.sampleahead.supply import Pending
+from raypipe.training.averaging import WeightAverage
 from raypipe.training.checkpoints import Checkpoint, CheckpointWriter, read_latest, read_tensors
 from raypipe.training.group import Group
 from raypipe.training.optimiser import Optimiser
@@ -23,6 +24,7 @@ from raypipe.training.prefetch import AHEAD, Prefetcher
 from raypipe.training.settings import Placement, TrainingSettings
 from raypipe.training.step import Step, Tensors, compile_blocks
 from renderers.errors import InputError
+from renderers.storage import atomic_write
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class RoundEnd:
 class Review:
     metrics: dict[str, float]
     score: float | None = None  # the round with the highest becomes the run's model; without, the last
+    steering: dict[str, np.ndarray] | None = None  # kept in the run as steering/round-NNN.npz
 
 
 class Task(Protocol):
@@ -91,6 +94,7 @@ class Trainer:
             self._model.load_state_dict(saved.model)
             self._optimiser.restore(saved.optimiser)
         group.follow_first(self._model.state_dict().values())
+        self._average = WeightAverage(self._model, settings, saved.average if saved else {})
         if group.device.type == "cuda" and placement.compile:
             compile_blocks(self._model.get_submodule("backbone"))
 
@@ -116,7 +120,7 @@ class Trainer:
         settings = self._settings
         if self._done == settings.steps:
             return
-        round_ends = {math.ceil(settings.steps * (n + 1) / settings.rounds) for n in range(settings.rounds)}
+        round_ends = settings.round_ends
         step = Step(self._model, self._task.loss, self._group, self._placement, settings.batch)
         meter, saved_at = None, time.monotonic()
         waiting_since = time.monotonic()
@@ -138,6 +142,7 @@ class Trainer:
                     "Start a new run with a lower training.rate."
                 )
             self._done += 1
+            self._average.update(self._done)
             meter.trained(self._done * settings.batch, loss)
             if self._done in round_ends:
                 meter.flush()
@@ -145,18 +150,28 @@ class Trainer:
                 end = RoundEnd(consumed, requested, step.micro_batch, prefetch)
                 self._end_round(end, sum(last <= self._done for last in round_ends), len(round_ends))
                 saved_at = time.monotonic()
-            elif time.monotonic() - saved_at > 60 * self._placement.checkpoint_minutes:
+            elif self._checkpoint_is_due(saved_at):
                 self._save(publish=False)
                 saved_at = time.monotonic()
             waiting_since = time.monotonic()
         assert meter
         meter.finish()
 
+    def _checkpoint_is_due(self, saved_at: float) -> bool:
+        """All workers agree, because each may hold a part of the sampler's state."""
+        late = time.monotonic() - saved_at > 60 * self._placement.checkpoint_minutes
+        return late if self._group.size == 1 else self._group.gather(np.array([float(late)]), self._group.size).any()
+
     def _end_round(self, end: RoundEnd, number: int, rounds: int) -> None:
         began = time.monotonic()
-        self._group.follow_first(self._model.buffers())  # so that all workers judge the same model
-        with evaluating(self._model, self._placement.precision):
+        # So that all workers judge the same model.
+        self._group.follow_first([*self._model.buffers(), *self._average.tensors.values()])
+        with self._average.in_model(), evaluating(self._model, self._placement.precision):
             review = self._task.review(self._model, end)
+        if review.steering and self._group.rank == 0:
+            (self._run.path / "steering").mkdir(exist_ok=True)
+            with atomic_write(self._run.path / "steering" / f"round-{number:03d}.npz") as file:
+                np.savez(file, **review.steering)  # type: ignore[arg-type]
         improved = review.score is None or self._best is None or review.score >= self._best
         if improved:
             self._best = review.score
@@ -172,7 +187,7 @@ class Trainer:
         )
 
     def _save(self, *, publish: bool) -> None:
+        sampler = {name: torch.tensor(array) for name, array in self._task.sampler_state().items()}
         if self._group.rank == 0:
-            sampler = {name: torch.tensor(array) for name, array in self._task.sampler_state().items()}
-            checkpoint = Checkpoint(self._done, self._best, self._model.state_dict(), self._optimiser.state(), sampler)
-            self._writer.save(checkpoint, publish=publish)
+            parts = self._model.state_dict(), self._optimiser.state(), sampler, self._average.tensors
+            self._writer.save(Checkpoint(self._done, self._best, *parts), publish=publish)

@@ -29,10 +29,16 @@ class OptimiserSettings(Settings):
 class TrainingSettings(OptimiserSettings):
     samples: int = Field(default=100_000, ge=1)  # rounded up to whole batches
     rounds: int = Field(default=10, ge=1)  # each ends with an evaluation and a checkpoint
+    average: Share = 0  # the run's model is a moving average over about this share of the steps so far
 
     @property
     def steps(self) -> int:
         return -(-self.samples // self.batch)
+
+    @property
+    def round_ends(self) -> list[int]:
+        """The steps done at the end of each round."""
+        return sorted({-(-self.steps * (n + 1) // self.rounds) for n in range(self.rounds)})
 
 
 class Placement(Settings):

@@ -1,8 +1,8 @@
-"""meshes.yaml: which way is up and which is the front, for a folder, a class or a file."""
+"""meshes.yaml: which way is up and which is the front, and symmetry, for a folder, a class or a file."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -14,7 +14,21 @@ from renderers.plain_yaml import parse_yaml
 
 FILE_NAME = "meshes.yaml"
 
-Axes = dict[str, str]  # "up", "front", both or neither
+ROUND = 360  # the order that stands for a solid of revolution
+
+Axes = dict[str, Any]  # any of "up", "front" and the fields of Symmetry
+
+
+class Symmetry(NamedTuple):
+    turns: int = 1  # places in a full turn about the up axis at which the object looks the same
+    flips: bool = False  # it looks the same after half a turn about the front axis
+    mirror: bool = False  # its left mirrors its right
+
+    @classmethod
+    def of(cls, class_name: str, declared: Axes) -> "Symmetry":
+        return cls(
+            declared.get("turns", 1), declared.get("flips", False), declared.get("mirror", class_name in PASCAL_CLASSES)
+        )
 
 
 def checked_axes(given: dict[str, Any], where: str) -> Axes:
@@ -88,10 +102,26 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
 
 def _axes(value: Any, where: str, sections: tuple[str, ...] = ()) -> Axes:
     entry = _mapping(value, where)
-    if "symmetry" in entry:
-        raise InputError(f"{where}symmetry is not supported yet. Remove the key.")
-    keys = ("up", "front", *sections)
+    keys = ("up", "front", "symmetry", "mirror", *sections)
     for key in entry:
         if key not in keys:
             raise InputError(f"{where}unknown key {key!r}. The keys are {', '.join(keys)}.")
-    return checked_axes({key: entry.get(key) for key in ("up", "front")}, where)
+    return checked_axes({key: entry.get(key) for key in ("up", "front")}, where) | _symmetry(entry, where)
+
+
+def _symmetry(entry: dict[str, Any], where: str) -> Axes:
+    declared: Axes = {}
+    if (given := entry.get("symmetry")) is not None:
+        orders = {"up": "1", "front": "1"} | (given if isinstance(given, dict) else {"up": given})
+        up = str(ROUND if orders["up"] == "round" else orders["up"])
+        if len(orders) > 2 or up not in map(str, range(1, ROUND + 1)) or orders["front"] not in ("1", "2"):
+            raise InputError(
+                f"{where}symmetry is {given!r}. Give the order about the up axis, from 1 to {ROUND} or `round`; "
+                "for a part that is also the same upside down, write it as {up: 6, front: 2}."
+            )
+        declared = {"turns": int(up), "flips": orders["front"] == "2"}
+    if (mirror := entry.get("mirror")) is not None:
+        if str(mirror).lower() not in ("true", "false"):
+            raise InputError(f"{where}mirror is {mirror!r}. Use true or false.")
+        declared["mirror"] = mirror.lower() == "true"
+    return declared

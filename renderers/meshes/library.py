@@ -9,6 +9,7 @@ import numpy as np
 from renderers.classes import PASCAL_CLASSES
 from renderers.errors import InputError
 from renderers.meshes import cache
+from renderers.meshes.axes import FILE_NAME, AxesFile, Symmetry, nearest_axes_file
 from renderers.meshes.cache import BuiltInShape, Record, Source
 from renderers.meshes.packed import PackedMesh
 from renderers.meshes.sources import MeshSource, find_meshes
@@ -83,6 +84,21 @@ class MeshLibrary:
                 raise RuntimeError(f"{cache.name_of(shape)}: {record.failure}")
             entries.append((shape, record.key, record.plain))
         return cls(entries, (), ())
+
+    def symmetries(self) -> tuple[Symmetry, ...]:
+        """Each class's, read from the meshes.yaml files as they are now."""
+        seen: dict[str, AxesFile | None] = {}
+        found: dict[str, Symmetry] = {}
+        for source, _, _ in self._entries:
+            name, declared = source.class_name, {}
+            if isinstance(source, MeshSource) and (file := nearest_axes_file(str(source.path.parent), seen)):
+                declared = file.axes_of(source.path, name)
+            if found.setdefault(name, Symmetry.of(name, declared)) != Symmetry.of(name, declared):
+                raise InputError(
+                    f"{cache.name_of(source)}: its symmetry differs from that of other meshes of the class {name!r}. "
+                    f"Declare the same for all of them in {FILE_NAME}, or make it a class of its own."
+                )
+        return tuple(found[name] for name in self.classes)
 
     def identity(self) -> list[object]:
         """Plain values that change with the meshes or their axes, but not when the files are copied."""

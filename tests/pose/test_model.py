@@ -3,7 +3,8 @@ import safetensors.torch
 import timm
 import torch
 
-from raypipe.pose.model import ViewpointModel, chance_correct, geometry_aware_loss, most_likely
+from raypipe.pose.angles import chance_correct, geometry_aware_loss, most_likely
+from raypipe.pose.model import ViewpointModel
 from raypipe.pose.settings import POSE, HeadSettings, PoseSettings
 from raypipe.settings import build
 from raypipe.training.backbones import build_backbone

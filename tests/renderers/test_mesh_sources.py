@@ -108,7 +108,7 @@ def test_axes_come_from_options_then_file_then_class_then_folder(tmp_path):
     ("text", "message"),
     [
         ("upp: +z", "unknown key 'upp'"),
-        ("classes: {mug: {symmetry: 2}}", "symmetry is not supported"),
+        ("classes: {mug: {symmetry: 0}}", "symmetry is '0'"),
         ("classes: {mugs: {up: +x}}", "'mugs' is not in"),
         ("files: {mug/b.obj: {up: +x}}", "'mug/b.obj' is not in"),
         ("classes: [mug]", "expected `key: value`"),

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raypipe.randomness import Stream, uniforms
-from raypipe.sampleahead.policy import SamplerSettings, bucket_difficulty, draw_buckets, probe_set, steer
+from raypipe.sampleahead.policy import bucket_difficulty, draw_buckets, probe_set, steer
 from raypipe.sampleahead.sampler import Sampler
 
 UNIFORM, DIFFICULTY = np.full(4, 0.25), np.array([0, 0.25, 0.5, 1])
-GREEDY = SamplerSettings(alpha=0, beta=50)
+FIRST = {"probabilities": UNIFORM}
 
 
 @pytest.mark.parametrize(
@@ -50,18 +50,18 @@ def test_random_numbers_belong_to_the_sample_not_the_batch(start, first, width):
 
 
 def test_an_update_takes_effect_at_its_index_and_not_before():
-    sampler = Sampler(UNIFORM, GREEDY, 0)
+    sampler = Sampler(FIRST, 0)
     before = sampler.choose(0, 200)
-    sampler.update(np.eye(4)[2], consumed=50, effective=100)
+    sampler.update({"probabilities": np.eye(4)[2]}, consumed=50, effective=100)
     after = sampler.choose(0, 200)
-    assert (after[:100] == before[:100]).all() and len(set(after[:100])) == 4
+    assert (after[:100] == before[:100]).all() and len(np.unique(after[:100])) == 4
     assert (after[100:] == 2).all()
 
 
 def test_state_keeps_the_current_and_every_pending_table_and_no_others():
-    sampler = Sampler(UNIFORM, GREEDY, 0)
+    sampler = Sampler(FIRST, 0)
     for bucket, consumed in enumerate((10, 20, 30, 40)):
         for _ in ("each", "worker"):
-            state = sampler.update(np.eye(4)[bucket], consumed, consumed + 15)
+            state = sampler.update({"probabilities": np.eye(4)[bucket]}, consumed, consumed + 15)
     assert state["starts"].tolist() == [35, 45, 55]
-    assert Sampler(UNIFORM, GREEDY, 0, state).choose(40, 20).tolist() == [1] * 5 + [2] * 10 + [3] * 5
+    assert Sampler(FIRST, 0, state).choose(40, 20)[:, 0].tolist() == [1] * 5 + [2] * 10 + [3] * 5

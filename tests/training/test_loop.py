@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from raypipe.pose.inputs import PoseInputs
+from raypipe.pose.model import ClassKnowledge
 from raypipe.pose.settings import POSE, PoseSettings
 from raypipe.pose.task import PoseTask
 from raypipe.runs.folder import RunFolder
@@ -18,7 +19,7 @@ from renderers.errors import InputError
 
 SMALL = {
     "buckets": {"azimuths": 2, "elevations": 1},
-    "sampler": {"alpha": 0, "beta": 100},
+    "sampler": {"policy": "published", "alpha": 0, "beta": 100},
     "training": {"samples": 160, "batch": 8, "rounds": 4},
 }
 
@@ -85,6 +86,8 @@ def test_steering_changes_the_samples_only_after_those_already_requested(whole, 
 def test_the_probe_finds_a_planted_hard_region(tmp_path):
     class Knowing(torch.nn.Module):
         """Right about every view but those of class 3 from behind."""
+
+        known = ClassKnowledge(12, 3)
 
         def forward(self, images, classes):
             azimuth = batches[-1]["angles_deg"][:, 0]

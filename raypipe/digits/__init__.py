@@ -1,0 +1,1 @@
+"""The MNIST experiment of SampleAhead, and the example of plugging in a generator."""

@@ -1,0 +1,34 @@
+"""Between probabilities of buckets and the one-degree bins of the azimuth and elevation heads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from raypipe.pose.angles import BINS
+from raypipe.pose.buckets import BucketGrid
+from renderers.meshes.axes import Symmetry
+
+LEAST_DENSITY = 0.01  # of a uniform one, so that no view is ruled out
+_AZIMUTHS, _ELEVATIONS = np.arange(BINS), (np.arange(BINS) + 180) % BINS - 180
+
+
+def log_density(grid: BucketGrid, probabilities: np.ndarray, symmetries: Sequence[Symmetry]) -> np.ndarray:
+    """(classes, 2, 360): the log of how much likelier each azimuth and elevation is than under uniform sampling."""
+    azimuths, elevations = ((edges[:-1] + edges[1:]) / 2 for edges in grid.edges())
+    densities = []
+    for shares, symmetry in zip(probabilities.reshape(-1, *grid.even().shape), symmetries, strict=True):
+        around, up = (shares.sum(axis) / max(shares.sum(), 1e-300) / grid.even().sum(axis) for axis in (1, 0))
+        same = _AZIMUTHS + np.arange(symmetry.turns)[:, None] * 360 / symmetry.turns
+        densities.append(
+            [np.interp(same, azimuths, around, period=360).mean(0), np.interp(_ELEVATIONS, elevations, up)]
+        )
+    return np.log(np.maximum(densities, LEAST_DENSITY))
+
+
+def bucket_likelihood(grid: BucketGrid, mass: np.ndarray) -> np.ndarray:
+    """(N, azimuths + elevations), from bin probabilities (N, 2, 360) that hold under uniform sampling."""
+    azimuths, elevations = grid.edges()
+    around = np.searchsorted(azimuths[1:], _AZIMUTHS, side="right") % grid.azimuths
+    up = np.searchsorted(elevations[1:-1], _ELEVATIONS, side="right")
+    by_elevation = mass[:, 1] @ np.eye(grid.elevations)[up] / grid.even().sum(axis=0)
+    return np.hstack([mass[:, 0] @ np.eye(grid.azimuths)[around], by_elevation])
