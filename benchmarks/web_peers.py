@@ -55,7 +55,7 @@ def augmented(data: Path, settings: WebSettings, batch: int) -> Iterator[int]:
 def predicted(data: Path, settings: WebSettings, crops: Callable, batch: int) -> Iterator[int]:
     """bf16 weights, channels-last, cuDNN's autotuner, and no wait for results. `crops` gives (n, 3, size, size)."""
     device = settings.placement.device
-    model: Any = timm.create_model(settings.backbone.name, num_classes=CLASSES).eval().requires_grad_(False)
+    model: Any = timm.create_model(settings.backbone.name, num_classes=len(CLASSES)).eval().requires_grad_(False)
     model.to(device, torch.bfloat16, memory_format=torch.channels_last)
     found = []
     for images in _batches(data, settings, crops, batch):

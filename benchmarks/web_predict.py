@@ -1,6 +1,5 @@
 """144-crop evaluation and relabelling beside a plain timm loop, and the commands on large photos."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,14 +12,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import psutil
 from typer import Option
 
-from benchmarks.web_workload import Files, Photos, Work, gpu_settings, jpeg_files, steady_rate, untrained_run
+from benchmarks.web_workload import CLASSES, Files, Photos, Work, gpu_settings, jpeg_files, steady_rate, untrained_run
 from raypipe.cli.options import Set
 from raypipe.cluster.plan import make_plan
 from raypipe.cluster.session import Session
 from raypipe.web.lists import ImageList, read_list
 from raypipe.web.settings import WebSettings
+from renderers.errors import InputError
 
 
 def web_crops(
@@ -37,7 +38,7 @@ def web_crops(
     from raypipe.web.crops import many_crops, scales
     from raypipe.web.predictor import Predictor
 
-    settings, listed = gpu_settings(data, assignments), read_list(str(data), "train")
+    settings, listed = gpu_settings(data, assignments), read_list(str(data), "train", classes=CLASSES)
     size = settings.backbone.size
     peer = _peer(
         data, settings, lambda x: many_crops(x.permute(1, 2, 0), size, scales(size)).permute(0, 3, 1, 2), 144, seconds
@@ -60,6 +61,8 @@ def web_relabel(
     assignments: Set = None,
 ) -> dict[str, Any]:
     """Judge every file through Ray Data's actor pool. The rate is over the last two thirds, when all has started."""
+    if files < 20_000:
+        raise InputError("Blocks arrive in bursts, so a few give no true rate. Use --files 20000 or more.")
     data = jpeg_files(work, photos, files)
 
     from torchvision.transforms import v2
@@ -68,7 +71,7 @@ def web_relabel(
     from raypipe.web.judging import judge
     from raypipe.web.survey import VAL
 
-    settings, listed = gpu_settings(data, assignments), read_list(str(data), "train")
+    settings, listed = gpu_settings(data, assignments), read_list(str(data), "train", classes=CLASSES)
     size, marks = settings.backbone.size, []
     centre = [v2.Resize(stored_side(size), v2.InterpolationMode.BICUBIC), v2.CenterCrop(size), lambda x: x[None]]
     peer = _peer(data, settings, v2.Compose(centre), 1, seconds)
@@ -117,12 +120,14 @@ def web_commands(
 
 def _command(*arguments: Any) -> dict[str, float]:
     command = [sys.executable, "-c", "from raypipe.cli import main; main()", "web", *map(str, arguments)]
-    began = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    seconds = time.perf_counter() - began
-    return {"seconds": seconds, "cpu_s": usage.ru_utime + usage.ru_stime, "peak_rss_gb": usage.ru_maxrss * 1024 / 1e9}
+    began, peak, used = time.perf_counter(), 0, 0.0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:  # the kernel's own peak would include this process's
+        peak, used = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+        time.sleep(0.02)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return {"seconds": time.perf_counter() - began, "cpu_s": used, "peak_rss_gb": peak / 1e9}
 
 
 def _first(images: ImageList, count: int) -> ImageList:

@@ -27,7 +27,7 @@ Photos = Annotated[Path | None, Option(help="The files are made from these photo
 Files = Annotated[int, Option(help="How many JPEG files.")]
 
 CORES = len(os.sched_getaffinity(0))
-CLASSES = 1000
+CLASSES = [f"{number:04}" for number in range(1000)]
 QUALITY = 92  # about 26 KB at 256 px
 
 
@@ -56,7 +56,7 @@ def _write_variants(folder: Path, shorter: int, source: Path, numbers: range) ->
         left, top = rng.integers([larger.width - width, larger.height - height]).tolist()
         tint = (np.arange(256) * rng.uniform(0.8, 1.1, (3, 1))).clip(max=255).astype(int)
         picture = larger.crop((left, top, left + width, top + height)).point(tint.ravel().tolist())
-        file = folder / f"{number // 10 % CLASSES:04}" / f"{number}.jpg"
+        file = folder / CLASSES[number // 10 % len(CLASSES)] / f"{number}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)
         (ImageOps.mirror(picture) if rng.random() < 0.5 else picture).save(file, quality=QUALITY)
 
@@ -84,14 +84,14 @@ def untrained_run(folder: Path, settings: WebSettings) -> RunFolder:
 
     run = RunFolder(folder)
     round_ = Round.of(run, 0)
-    weights = Classifier(settings.backbone, CLASSES, initialise=False).state_dict()
+    weights = Classifier(settings.backbone, len(CLASSES), initialise=False).state_dict()
     for member in map(round_.member, range(settings.models)):
         member.path.mkdir(parents=True)
         member.keep(1, {"top1": 0, "top5": 0}, weights, {})
-    layers = {kind: torch.full((settings.models, CLASSES), 1 / settings.models) for kind in KINDS}
+    layers = {kind: torch.full((settings.models, len(CLASSES)), 1 / settings.models) for kind in KINDS}
     write_tensors(round_.ensemble_file, dict(layers.items()))
     write_tensors(run.model_file, round_.ensemble_state(settings.checkpoint))
-    run.store(WEB.config("gpu", settings, [f"{number:04}" for number in range(CLASSES)], {}))
+    run.store(WEB.config("gpu", settings, CLASSES, {}))
     return run
 
 

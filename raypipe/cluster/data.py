@@ -28,7 +28,7 @@ BLOCK_BYTES = 128 << 20  # Ray splits a block of over 192 MB
 BLOCK_ROWS = 1024
 WINDOW_BLOCKS = 512  # in one dataset, which Ray Data sets up whole before it reads any
 SPARE_BLOCKS = 4
-JUDGE_THREADS = 3  # one moves a block to the GPU, and one waits, while one is judged
+JUDGE_THREADS = 3  # one moves a block to the device, and one waits, while one is judged
 
 # A stream's threads can outlive Ray's shutdown, and their next call would start a stock Ray, which is not private.
 auto_init_hook.enable_auto_connect = False
@@ -73,7 +73,7 @@ class Readers:
             fn_constructor_args=(ray.put(open_judge), plan),
             batch_size=batch,
             compute=ray.data.ActorPoolStrategy(size=plan.workers, enable_true_multi_threading=True),
-            max_concurrency=JUDGE_THREADS if plan.gpu else 1,
+            max_concurrency=JUDGE_THREADS,
             num_cpus=plan.worker_cpus,
             num_gpus=int(plan.gpu),
             max_restarts=0,  # by default, an actor that runs out of memory is tried again for ever
