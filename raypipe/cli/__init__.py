@@ -1,13 +1,16 @@
 """The `raypipe` command. It parses and prints; commands import what they need, so that help is quick."""
 
-from raypipe.cli import pose, web
+from raypipe.cli import digits, pose, studies, web
 from raypipe.cli.console import new_app, run_app
 from raypipe.cli.render import render
 
 app = new_app("Train vision models where clean labels are scarce.")
 app.command()(pose.demo)
 app.command()(render)
+app.command()(studies.compare)
+app.command()(studies.sweep)
 app.add_typer(pose.app, name="pose")
+app.add_typer(digits.app, name="digits")
 app.add_typer(web.app, name="web")
 
 

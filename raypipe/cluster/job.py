@@ -10,6 +10,7 @@ from raypipe.runs.folder import RunFolder
 from raypipe.runs.progress import showing_progress
 from raypipe.runs.request import Recipes, Request
 from raypipe.settings import S
+from renderers.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class Job(Generic[S]):
         """Start, resume or just report the run that `request` describes. Returns its folder and results."""
         with Session() as session:
             run, preset, settings = self.recipes.resolve(self.settings, request, session.default_preset)
+            if "of" in (run.stored() or {}):
+                raise InputError(f"{run.path} holds a comparison or a sweep. Name another folder with --out.")
             log.info(f"Run folder: {run.path}\nPreset: {preset}")
             inputs = self.open_inputs(settings)
             run.check_inputs(digests := inputs.digests())

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from raypipe.training.settings import Placement
 from renderers.errors import InputError
@@ -34,6 +35,27 @@ class Plan:
         )
 
 
+@dataclass(frozen=True)
+class Sharing:
+    concurrency: int | None = None  # the most trials at once; by default as many as fit
+    per_gpu: int = 1
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    """A study's trials. One that is not `nested` in Ray Train does all its work in one process of this size."""
+
+    each: Plan
+    side_by_side: int
+    nested: bool
+    cpus: int = 0
+    gpus: float = 0
+
+    def describe(self) -> str:
+        alone = f"{self.cpus} CPU(s){f' and {self.gpus:.2g} of a GPU' * self.each.gpu}"
+        return f"{self.side_by_side} at a time, each on {self.each.describe('loader') if self.nested else alone}"
+
+
 def make_plan(
     nodes: Sequence[Node], placement: Placement, batch: int, *, renders: bool = True, models: int = 1
 ) -> Plan:
@@ -62,6 +84,34 @@ def make_plan(
         f"{workers * gpu} GPU(s), but {cpus} CPU(s) and {gpus} GPU(s) are free on {len(nodes)} node(s). "
         f"{remedy}, or free or add resources."
     )
+
+
+def plan_trials(
+    nodes: Sequence[Node], placement: Placement, batch: int, trials: int, sharing: Sharing, *, renders: bool
+) -> TrialPlan:
+    """As many trials side by side as fit whole, which makes better use of a cluster than wide trials do."""
+    workers, most = placement.workers or 1, min(trials, sharing.concurrency or trials)
+    gpu, nested = placement.device == "cuda", workers > 1 or placement.loaders is not None
+    if sharing.per_gpu > 1 and (nested or not gpu):
+        raise InputError("--per-gpu is for trials on GPUs, with one worker and no placement.loaders. Leave it out.")
+
+    def together(count: int) -> Plan:
+        return make_plan(
+            nodes, placement.model_copy(update={"workers": count * workers}), count * batch, renders=renders
+        )
+
+    plan = together(1)
+    if nested:
+        count = 1
+        with suppress(InputError):
+            while count < most:
+                plan, count = together(count + 1), count + 1
+        return TrialPlan(replace(plan, workers=workers), count, nested=True)
+    slots = [Node(node.cpus, node.gpus * sharing.per_gpu) for node in nodes]
+    count = min(most, _places(slots, 1, gpu))
+    cpus = max(size for size in range(1, max(node.cpus for node in nodes) + 1) if _places(slots, size, gpu) >= count)
+    each = Plan(1, min(cpus, CPUS_PER_GPU_WORKER) if gpu else cpus, gpu, 1, 0, gpu and renders)
+    return TrialPlan(each, count, False, cpus, gpu * (10_000 // sharing.per_gpu) / 10_000)  # as fine as Ray counts
 
 
 def _places(nodes: Sequence[Node], worker_cpus: int, gpu: bool) -> int:

@@ -33,7 +33,7 @@ def _prepare(inputs: WebInputs, run: RunFolder, session: Session) -> Callable[[]
 
     backbone = build_backbone(settings.backbone, initialise=not run.has_progress())
     check_trainable(backbone, settings.backbone, settings.placement.per_pass(settings.training.batch, plan.workers))
-    return partial(run_procedure, inputs, run, _executor(plan, settings, run.path))
+    return partial(run_procedure, inputs, run, ray_executor(plan, settings, run.path))
 
 
 train_web = Job(WEB, WebSettings, WebInputs.open, _prepare)
@@ -63,7 +63,7 @@ def clean_by_run(
         if number and not settings.holds_out_folds(number) and settings.holds_out_folds(number - 1):
             number -= 1
         session.connect()
-        executor = _executor(plan, settings, run.path)
+        executor = ray_executor(plan, settings, run.path)
         fingerprints, problems = scan(images, executor.map)
         report.parent.mkdir(parents=True, exist_ok=True)
         name_skipped(
@@ -83,7 +83,7 @@ def _plan(session: Session, settings: WebSettings) -> Plan:
     return plan
 
 
-def _executor(plan: Plan, settings: WebSettings, folder: Path) -> "Executor":
+def ray_executor(plan: Plan, settings: WebSettings, folder: Path) -> "Executor":
     from raypipe.cluster.data import Readers
     from raypipe.cluster.train import run_workers
     from raypipe.web.crops import stored_side

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raypipe.cluster.plan import Node, Plan, make_plan
+from raypipe.cluster.plan import Node, Plan, Sharing, make_plan, plan_trials
 from raypipe.training.settings import Placement
 from renderers.errors import InputError
 
@@ -52,3 +52,40 @@ def test_an_accepted_plan_can_be_placed(nodes, device, workers, loaders):
         node = next(node for node in free if node[0] >= plan.worker_cpus and node[1] >= plan.gpu)
         node[:] = node[0] - plan.worker_cpus, node[1] - plan.gpu
     assert sum(node[0] for node in free) >= plan.workers * plan.loaders * plan.loader_cpus
+
+
+@pytest.mark.parametrize(
+    ("nodes", "placement", "trials", "sharing", "expected"),
+    [
+        ([Node(16)], {}, 32, {}, (16, False, 1, 0)),
+        ([Node(16)], {}, 3, {}, (3, False, 5, 0)),
+        ([Node(3), Node(3)], {}, 32, {"concurrency": 3}, (3, False, 1, 0)),
+        ([Node(16, 1)], {"device": "cuda"}, 50, {}, (1, False, 16, 1)),
+        ([Node(16, 1)], {"device": "cuda"}, 50, {"per_gpu": 3}, (3, False, 5, 0.3333)),
+        ([Node(4), Node(8, 4), Node(8, 4)], {"device": "cuda", "workers": 3}, 50, {}, (2, True, 0, 0)),
+        ([Node(16)], {"workers": 2, "loaders": 2}, 50, {}, (2, True, 0, 0)),
+    ],
+)
+def test_trial_plans(nodes, placement, trials, sharing, expected):
+    plan = plan_trials(nodes, Placement(**placement), 64, trials, Sharing(**sharing), renders=True)
+    assert (plan.side_by_side, plan.nested, plan.cpus, plan.gpus) == expected
+
+
+@given(
+    nodes=st.lists(st.builds(Node, st.integers(0, 40), st.integers(0, 4)), min_size=1, max_size=4),
+    device=st.sampled_from(["cpu", "cuda"]),
+    workers=st.none() | st.integers(1, 3),
+    loaders=st.none() | st.integers(1, 3),
+    trials=st.integers(1, 50),
+)
+def test_trials_side_by_side_never_want_more_than_there_is(nodes, device, workers, loaders, trials):
+    placement = Placement(device=device, workers=workers, loaders=loaders)
+    try:
+        plan = plan_trials(nodes, placement, 64, trials, Sharing(), renders=False)
+    except InputError:
+        return
+    each = plan.each
+    cpus = each.workers * (each.worker_cpus + each.loaders * each.loader_cpus) if plan.nested else plan.cpus
+    assert 1 <= plan.side_by_side <= trials and each.workers == (workers or 1)
+    assert 0 < plan.side_by_side * cpus <= sum(node.cpus for node in nodes)
+    assert plan.side_by_side * each.workers * each.gpu <= sum(node.gpus for node in nodes)
