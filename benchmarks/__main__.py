@@ -2,18 +2,29 @@
 
 import json
 
-from benchmarks.cleaning import cleaning
+from benchmarks.cleaning import cleaning, planning
 from benchmarks.labels import labels
+from benchmarks.mesh_cache import mesh_cache
+from benchmarks.pool import pool
 from benchmarks.pose import pose
 from benchmarks.render import render
+from benchmarks.render_wide import render_wide
+from benchmarks.start import start
 from benchmarks.web import web
+from benchmarks.web_input import web_input
+from benchmarks.web_job import web_job
+from benchmarks.web_predict import web_commands, web_crops, web_relabel
 from raypipe.cli.console import new_app, run_app
+
+BENCHMARKS = (
+    *(render, render_wide, mesh_cache, pool, pose, start),
+    *(web_input, web_job, web_crops, web_relabel, web_commands),
+    *(web, labels, planning, cleaning),
+)
 
 app = new_app(__doc__)
 app.callback(result_callback=lambda figures: print(json.dumps(figures, indent=2)))(lambda: None)
-app.command()(render)
-app.command()(pose)
-app.command()(cleaning)
-app.command()(web)
-app.command()(labels)
-run_app(app)
+for benchmark in BENCHMARKS:
+    app.command()(benchmark)
+if __name__ == "__main__":
+    run_app(app)

@@ -8,6 +8,7 @@ import numpy as np
 from typer import Option
 
 from benchmarks.cifar import cleaning_scores, write_training_set
+from benchmarks.memory import peaks_by_quarter, watching_memory
 from benchmarks.workload import data_folder
 from raypipe.cli.options import Set, overlay
 from raypipe.runs.folder import RunFolder
@@ -26,8 +27,15 @@ def web(
 
     given, truth = write_training_set(out, label_column, long_tail)
     began = time.perf_counter()
-    run, results = train_web(Request(out / "run", preset, overlay(None, assignments, {"data": out / "train.parquet"})))
-    figures = {"images": len(given), "wrong": float((given != truth).mean()), "total_s": time.perf_counter() - began}
+    asked = overlay(None, assignments, {"data": out / "train.parquet"})
+    with watching_memory() as sizes:
+        run, results = train_web(Request(out / "run", preset, asked))
+    figures = {
+        "memory_gb": peaks_by_quarter(sizes),
+        "images": len(given),
+        "wrong": float((given != truth).mean()),
+        "total_s": time.perf_counter() - began,
+    }
     for number, round_ in enumerate(results["rounds"]):
         round_ |= cleaning_scores(run, number, given, truth) if number else {}
         round_ |= _test_scores(run, number)
@@ -40,9 +48,10 @@ def _test_scores(run: RunFolder, number: int) -> dict[str, Any]:
     from raypipe.settings import build
     from raypipe.training.memory import keep_freed_memory
     from raypipe.training.precision import evaluating
-    from raypipe.web.crops import centre_crops, stored_side
-    from raypipe.web.decoding import read_squares
+    from raypipe.web.crops import stored_side
+    from raypipe.web.decoding import read_packed
     from raypipe.web.ensemble import combine
+    from raypipe.web.inference import centre_views
     from raypipe.web.lists import read_list
     from raypipe.web.settings import WebSettings
     from raypipe.web.stages import Round, load_ensemble
@@ -57,8 +66,9 @@ def _test_scores(run: RunFolder, number: int) -> dict[str, Any]:
         read_list(str(data_folder("web/cifar10n")), "test", classes=stored["classes"]),
         settings.backbone.size,
     )
-    squares = torch.from_numpy(read_squares(images, np.arange(len(images)), stored_side(size), "centre")[0])
-    batches = centre_crops(squares, size, 1).to(device).split(250)
+    pixels, shapes, _ = read_packed(images, np.arange(len(images)), stored_side(size), "centre")
+    pictures = {"pixels": torch.from_numpy(pixels), "shapes": torch.from_numpy(shapes)}
+    batches = centre_views(size, 1, True, pictures).to(device).split(250)
     ensemble = load_ensemble(Round.of(run, number).ensemble_state(settings.checkpoint), settings.backbone, device)
     with evaluating(ensemble):
         alone = torch.stack([torch.cat([member.probabilities(x) for x in batches]) for member in ensemble.members])
