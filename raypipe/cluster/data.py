@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import ray
-from ray._private import auto_init_hook
 from ray.data._internal.execution import backpressure_policy
 from ray.data._internal.execution.operators.task_pool_map_operator import TaskPoolMapOperator
 
@@ -30,8 +29,6 @@ WINDOW_BLOCKS = 512  # in one dataset, which Ray Data sets up whole before it re
 SPARE_BLOCKS = 4
 JUDGE_THREADS = 3  # one moves a block to the device, and one waits, while one is judged
 
-# A stream's threads can outlive Ray's shutdown, and their next call would start a stock Ray, which is not private.
-auto_init_hook.enable_auto_connect = False
 warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other form in this Ray
 
 

@@ -84,7 +84,10 @@ class Session:
 
     def connect(self) -> None:
         import ray
+        from ray._private import auto_init_hook
 
+        # A thread can outlive Ray's shutdown, and its next call would start a stock Ray, which is not private.
+        auto_init_hook.enable_auto_connect = False
         if self._connected:
             return
         self._connected = True

@@ -43,23 +43,6 @@ def decode(data: bytes, shorter: int | None = None) -> Image.Image:
         raise InputError(f"cannot be read as an image ({reason}). Replace or remove it.") from error
 
 
-def read_squares(
-    images: ImageList, rows: np.ndarray, side: int, fit: Literal["squash", "centre"]
-) -> tuple[np.ndarray, dict[int, str]]:
-    """(n, side, side, 3) uint8 of each whole picture or its central square, and the broken ones.
-
-    Broken images are zeros; the dictionary maps their positions in `rows` to the reasons.
-    """
-    pixels = np.zeros((len(rows), side, side, 3), np.uint8)
-    broken = {}
-    for position, picture in enumerate(_pictures(images, rows, side)):
-        if isinstance(picture, str):
-            broken[position] = picture
-        else:
-            pixels[position] = _resize(picture, (side, side), _middle(picture, 1) if fit == "centre" else picture.size)
-    return pixels, broken
-
-
 def read_packed(
     images: ImageList, rows: np.ndarray, side: int, fit: Literal["squash", "centre"]
 ) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:

@@ -9,13 +9,13 @@ import torch
 
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.supply import Batch
-from raypipe.training.memory import images_per_pass
 from raypipe.training.precision import evaluating
 from raypipe.web.cleaning import DROP, clean
-from raypipe.web.crops import centre_crops, stored_side
+from raypipe.web.crops import stored_side
 from raypipe.web.evidence import Evidence, collect, select, summarise
+from raypipe.web.inference import centre_views, crops_per_pass
 from raypipe.web.lists import ImageList
-from raypipe.web.reading import LateLosses, Read, read_pixels, with_progress
+from raypipe.web.reading import LateLosses, Read, read_pictures, with_progress
 from raypipe.web.settings import WebSettings
 from raypipe.web.stages import Round, load_ensemble
 from raypipe.web.survey import name_skipped
@@ -41,13 +41,15 @@ class Judge:
 
     def probabilities(self, batch: Batch) -> np.ndarray:
         rows, ensemble = batch["row"], self._ensemble
-        crops = centre_crops(torch.tensor(batch["images"], device=self._device), self._settings.backbone.size, 1)
+        pictures = {name: torch.as_tensor(batch[name], device=self._device) for name in ("pixels", "shapes")}
+        crops = centre_views(self._settings.backbone.size, 1, self._settings.placement.compile, pictures)
         folds = np.maximum(self._folds[rows], -1)
         probabilities = np.empty((len(rows), ensemble.weights.shape[1]), np.float32)
         with evaluating(ensemble, self._settings.placement.precision):
             for fold in np.unique(folds).tolist():
                 model = ensemble if fold < 0 else ensemble.members[fold]
-                probabilities[folds == fold] = model.probabilities(crops[folds == fold]).cpu().numpy()
+                own = folds == fold
+                probabilities[own] = model.probabilities(crops if own.all() else crops[own]).cpu().numpy()
         return probabilities
 
 
@@ -67,12 +69,13 @@ def judge(
             "These models were trained on the images that they judge, and will miss wrong labels that they "
             "memorised. Runs with two or more --models and one or more --rounds do not."
         )
-    Round.of(run, number).ensemble_state(settings.checkpoint)  # a missing file is then named here, not in an actor
+    Round.of(run, number).check_whole(settings.checkpoint)  # a missing file is then named here, not in an actor
     rows = np.flatnonzero(labels >= 0)
     log.info(f"Judging {len(rows):,} labels")
-    read = partial(read_pixels, images, stored_side(settings.backbone.size), "centre")
+    read = partial(read_pictures, images, stored_side(settings.backbone.size), "centre")
     open_judge = partial(Judge, Round.of(run, number), settings, labels, folds)
-    losses, batch_size = LateLosses(), settings.placement.micro_batch or images_per_pass(settings.backbone.size)
+    losses, placement = LateLosses(), settings.placement
+    batch_size = placement.micro_batch or crops_per_pass(settings.backbone.size, placement.device == "cuda")
 
     def chunks() -> Iterator[tuple[np.ndarray, Evidence]]:
         # Fold by fold, so that nearly every batch goes whole to one model.

@@ -10,7 +10,7 @@ import numpy as np
 
 from raypipe.runs.progress import counter
 from raypipe.sampleahead.supply import Batch
-from raypipe.web.decoding import fingerprints, read_packed, read_squares
+from raypipe.web.decoding import fingerprints, read_packed
 from raypipe.web.lists import ImageList
 from renderers.errors import InputError
 
@@ -29,12 +29,6 @@ class Rows(Protocol):
 
 Read = Callable[[np.ndarray], Batch]
 Map = Callable[[Read, Rows, int], Iterator[Batch]]  # what `Read` gives for rows, in order, so many at a time
-
-
-def read_pixels(images: ImageList, side: int, fit: Literal["squash", "centre"], rows: np.ndarray) -> Batch:
-    """`problem` is empty, or says why that row's image is broken and its pixels are zeros."""
-    pixels, broken = read_squares(images, rows, side, fit)
-    return {"row": rows, "images": pixels, "problem": _problems(broken, len(rows))}
 
 
 def read_pictures(images: ImageList, side: int, fit: Literal["squash", "centre"], rows: np.ndarray) -> Batch:

@@ -47,7 +47,10 @@ class Member(RunFolder):
         return _best(self._epochs(), kind)
 
     def weights(self, kind: Kept) -> Tensors:
-        return read_tensors(self.path / f"epoch-{self.scores(kind)['epoch']}.safetensors")
+        return read_tensors(self.weights_file(kind))
+
+    def weights_file(self, kind: Kept) -> Path:
+        return self.path / f"epoch-{self.scores(kind)['epoch']}.safetensors"
 
     def held_out(self, kind: Kept, part: str) -> np.ndarray:
         roots = read_tensors(self.path / f"epoch-{self.scores(kind)['epoch']}.held-out.safetensors")
@@ -89,6 +92,11 @@ class Round(RunFolder):
 
     def member(self, index: int) -> Member:
         return Member(self.path / f"model-{index}")
+
+    def check_whole(self, kind: Kept) -> None:
+        for index in range(len(read_tensors(self.ensemble_file)[kind])):
+            if not (file := self.member(index).weights_file(kind)).is_file():
+                raise InputError(f"{file}: missing. Restore it from a copy.")
 
     def ensemble_state(self, kind: Kept) -> Tensors:
         weights = read_tensors(self.ensemble_file)[kind]

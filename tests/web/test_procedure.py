@@ -36,7 +36,7 @@ def test_planted_wrong_labels_are_corrected_and_a_broken_file_is_named(colour_ru
     assert [row["id"] for row in rows] == read_list(run.stored()["settings"]["data"], "train").ids.to_pylist()
     sound = [row for row in rows if "broken" not in row["id"]]
     assert np.mean([row["given"] not in row["id"].split("/")[1] for row in sound]) > 0.15
-    assert np.mean([row["label"] == row["id"].split("/")[1].split("-")[0] for row in sound]) > 0.9
+    assert np.mean([row["label"] == row["id"].split("/")[1].split("-")[0] for row in sound]) > 0.95
     assert [row["action"] for row in rows if "broken" in row["id"]] == ["drop"]
     assert results["skipped"] == 1 and "broken.jpg" in (run.path / "skipped.csv").read_text()
     assert results["val_is_noisy"] and results["rounds"][1]["relabelled"] > 40
