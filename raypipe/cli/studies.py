@@ -62,9 +62,20 @@ def compare(
     from raypipe.runs.request import Request
     from raypipe.studies.comparison import ComparisonRequest
 
-    options = {"data": data, "meshes": meshes or None, "backgrounds": backgrounds, "view_prior": view_prior}
-    options |= {"real": real, "target": target, "val": val, "up": up, "front": front}
-    settings = overlay(config, assignments, {**options, "seed": seed, "placement.workers": workers})
+    options = {
+        "data": data,
+        "meshes": meshes or None,
+        "backgrounds": backgrounds,
+        "view_prior": view_prior,
+        "real": real,
+        "target": target,
+        "val": val,
+        "up": up,
+        "front": front,
+        "seed": seed,
+        "placement.workers": workers,
+    }
+    settings = overlay(config, assignments, options)
     asked = ComparisonRequest(arms or (), _parse_budgets(budgets), seeds, tests or (), reference, reach or ())
     study, results = study_job.compare(task, Request(out, preset, settings), asked, Sharing(concurrency, per_gpu))
     _print(results, as_json, format_comparison(results), study.path, "runs.csv")
@@ -115,11 +126,27 @@ def sweep(
     from raypipe.runs.request import Request
     from raypipe.studies.sweep import SweepRequest
 
-    options = {"data": images or data, "meshes": meshes or None, "backgrounds": backgrounds, "view_prior": view_prior}
-    options |= {"real": real, "target": target, "val": val, "up": up, "front": front}
-    fixed = {"test": test, "training.samples": samples, "seed": seed, "placement.workers": workers}
-    fixed |= {"label_column": label_column, "mini": mini or None, "epochs": epochs, "models": models, "rounds": rounds}
-    request = Request(out, preset, overlay(config, assignments, {**options, **fixed}))
+    options = {
+        "data": images or data,
+        "meshes": meshes or None,
+        "backgrounds": backgrounds,
+        "view_prior": view_prior,
+        "real": real,
+        "target": target,
+        "val": val,
+        "test": test,
+        "up": up,
+        "front": front,
+        "training.samples": samples,
+        "label_column": label_column,
+        "mini": mini or None,
+        "epochs": epochs,
+        "models": models,
+        "rounds": rounds,
+        "seed": seed,
+        "placement.workers": workers,
+    }
+    request = Request(out, preset, overlay(config, assignments, options))
     asked = SweepRequest(vary or (), trials, metric, early_stopping)
     study, results = study_job.sweep(task, request, asked, Sharing(concurrency, per_gpu))
     _print(results, as_json, format_sweep(results), study.path, "best.yaml, trials.csv")

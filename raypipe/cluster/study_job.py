@@ -56,7 +56,8 @@ def _running(
     session: Session, design: Comparison | Sweep, batches: Sequence[list[Trial]], sharing: Sharing, ranked: Any = None
 ) -> Iterator[dict[str, str]]:
     """Runs one batch of trials after another. Yields why trials failed, with the folder still locked."""
-    study, problems = design.study, {}
+    study = design.study
+    problems: dict[str, str] = {}
     log.info(f"Study folder: {study.path}\nPreset: {design.config['preset']}")
     planned = [(trials, _plan(session, trials, sharing)) for trials in batches if trials]
     if planned:

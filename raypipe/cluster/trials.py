@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import ray
 import torch
 
 from raypipe.cluster.job import Job, Results
@@ -61,14 +60,13 @@ def _steered(trial: Trial, plan: TrialPlan, inputs: Any) -> Results:
 
 
 def _web(trial: Trial, plan: TrialPlan, inputs: Any) -> Results:
-    from raypipe.cluster.data import JudgeActor
     from raypipe.cluster.web_job import ray_executor
     from raypipe.studies.web import take_first_round
     from raypipe.web.procedure import Executor, run_procedure
     from raypipe.web.reading import map_in_threads
 
     def judge_here(read: Any, open_judge: Any, rows: np.ndarray, batch: int) -> Iterator[Batch]:
-        return map(JudgeActor(ray.put(open_judge), plan.each), map_in_threads(read, rows, batch))
+        return map(open_judge(_alone(plan).device), map_in_threads(read, rows, batch))
 
     def train(work: Callable[..., None]) -> None:
         executor.train(partial(_heeding_map, work, trial.run))

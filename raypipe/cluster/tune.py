@@ -5,10 +5,13 @@ Tune's own state is thrown away: the study's folder holds all that a resume need
 
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -54,7 +57,11 @@ def run_trials(trials: Sequence[Trial], plan: TrialPlan, ranking: Ranking | None
     # keep a worker out.
     bundle = {"memory": 1} if plan.nested else {"CPU": plan.cpus, "GPU": plan.gpus}
     progress, shared = _Progress(trials, ranking), ray.put((trials, plan, ranking))
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, mock.patch.dict(os.environ, ENVIRONMENT):
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        mock.patch.dict(os.environ, ENVIRONMENT),
+        redirect_stdout(sys.stderr),  # where Ray announces a worker's death
+    ):
         tune.Tuner(
             tune.with_resources(_trial, tune.PlacementGroupFactory([bundle])),
             param_space={"index": tune.grid_search(list(range(len(trials)))), "shared": shared},
@@ -126,7 +133,7 @@ class _Progress(tune.Callback):
         self._end(trial, trial.last_result["problem"])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self._end(trial, str(trial.get_error()).strip())
+        self._end(trial, Path(trial.error_file).read_text().strip())
 
     def _end(self, trial: Any, problem: str) -> None:
         ours, self._ended = self._trials[trial.config["index"]], self._ended + 1

@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from raypipe.settings import Overlay, merge, parse_assignments, read_yaml
+from raypipe.settings import Overlay, flatten, merge, parse_assignments, read_yaml
 from renderers.errors import InputError
 
+PAIRED = ("seed", "training.samples", "test")
 BUILT_IN: dict[str, Overlay] = {
     "uniform": {"sampler.policy": "uniform"},
     "prior-at-prediction": {"sampler.policy": "uniform", "head.prior_at_prediction": True},
@@ -40,7 +41,8 @@ def _overlay(spec: str, word: str) -> Overlay:
     if "=" in word:
         return parse_assignments([word])
     if word.endswith((".yaml", ".yml")):
-        return read_yaml(Path(word).expanduser())
+        whole = flatten(read_yaml(Path(word).expanduser()))  # such as a sweep's best.yaml
+        return {key: value for key, value in whole if key not in PAIRED}
     if word not in BUILT_IN:
         raise InputError(
             f"--arm {spec}: there is no arm {word!r}. Choose from {', '.join(BUILT_IN)}, "

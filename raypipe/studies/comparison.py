@@ -1,7 +1,10 @@
 """A comparison: a run for each arm, budget and seed, and what they say together."""
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,7 @@ import numpy as np
 
 from raypipe.runs.request import Request
 from raypipe.settings import Overlay, build, merge
-from raypipe.studies.arms import parse_arms
+from raypipe.studies.arms import PAIRED, parse_arms
 from raypipe.studies.costs import run_costs
 from raypipe.studies.folder import RESOURCES, Study, Trial, refuse_keys
 from raypipe.studies.plots import draw_curves, draw_differences
@@ -68,9 +71,10 @@ class Comparison:
             return build(subject.settings, *layers, untested, arms[arm], {"training.samples": budget, "seed": seed})
 
         for arm, overlay in arms.items():
-            refuse_keys(f"--arm {arm}", overlay, ("seed", "training.samples", "test"), "arms are paired on these")
+            refuse_keys(f"--arm {arm}", overlay, PAIRED, "arms are paired on these")
             refuse_keys(f"--arm {arm}", overlay, RESOURCES, "all runs get the same resources")
-        inputs = {arm: subject.open_inputs(settings(arm, budgets[0], seeds[0])) for arm in arms}
+        with _each_message_once():
+            inputs = {arm: subject.open_inputs(settings(arm, budgets[0], seeds[0])) for arm in arms}
         first = next(iter(inputs.values()))
         test, digests = subject.open_test(first, tests), {arm: inputs[arm].digests() for arm in arms}
 
@@ -166,6 +170,21 @@ class Comparison:
             needed: dict[str, Any] = {cost: estimate(cost_to_reach(costs[cost], curves, goal)) for cost in costs}
             entry.setdefault("reach", {})[metric.name] = needed | {"at_most": bool(curves[0, 0] >= goal[0] - 1e-9)}
         return {"level": float(levels[0])}
+
+
+@contextmanager
+def _each_message_once() -> Iterator[None]:
+    seen: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        seen[record.getMessage()] += 1
+        return seen[record.getMessage()] == 1
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("raypipe").handlers[:1]:
+            handler.addFilter(is_new)
+            stack.callback(handler.removeFilter, is_new)
+        yield
 
 
 def _level(subject: Subject, spec: str) -> tuple[str, float]:

@@ -85,4 +85,6 @@ class Digits(Subject):
         is_paper = settings == build(DigitsSettings, DIGITS.presets["paper"], free)
         if not (row and is_paper and np.bincount(classes).tolist() == MNIST_TEST_COUNTS):
             return None
-        return {"uniform": {"value": row[0], "p": None}, "published": {"value": row[1], "p": row[2]}}.get(policy)
+        if policy == "uniform":
+            return {"value": row[0], "p": None}
+        return {"value": row[1], "p": row[2]} if policy == "published" else None

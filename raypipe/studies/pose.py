@@ -144,8 +144,8 @@ def _unseen_views(settings: PoseSettings, role: str) -> Path:
     """A photo table of built-in shapes that no run trains on; others for `val` than for `test`."""
     log.info(f"No --{role} was named: using {BUILT_IN_VIEWS} views of unseen built-in shapes")
     count, size = settings.shapes_per_class, settings.backbone.size
-    shared: dict[str, Any] = {name: getattr(settings, name) for name in SceneSettings.model_fields}
-    described = SceneSettings(**shared | {"seed": int(role == "val")})
+    shared = {name: getattr(settings, name) for name in SceneSettings.model_fields}
+    described = SceneSettings.model_validate(shared | {"seed": int(role == "val")})
     table = cache_folder(f"unseen-views/{digest(described, size)}") / "labels.csv"
     if not table.exists():
         meshes = MeshLibrary.built_in(count, first=count * (1 + described.seed))

@@ -23,7 +23,7 @@ class Web(Subject):
     recipes, settings = WEB, WebSettings
     ranked = (Metric("top1", "top-1", ".4f"), Metric("top5", "top-5", ".4f"))
     space = ("cleaning.threshold=null,0.3,0.5,0.7,0.9",)
-    yardstick = ("val", "val_share", "mini")
+    yardstick = ("data", "val", "val_share", "label_column", "mini")
 
     def open_inputs(self, settings: WebSettings) -> WebInputs:
         return WebInputs.open(settings)
@@ -60,7 +60,8 @@ def share_first_rounds(study: Study, trials: Sequence[Trial]) -> tuple[list[Tria
     for trial in trials:
         if isinstance(trial.settings, WebSettings) and trial.settings.rounds:
             alike[build(WebSettings, trial.settings.model_dump(), AFTER_FIRST_ROUND)].append(trial)
-    bases, base_of = [], {}
+    bases: list[Trial] = []
+    base_of: dict[str, RunFolder] = {}
     for settings, group in alike.items():
         if len(group) > 1:
             run = study.trial(f"base-of-{group[0].name}")

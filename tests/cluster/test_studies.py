@@ -1,24 +1,27 @@
 """Real sweeps and a real comparison, on a Ray that raypipe starts by itself."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 import pytest
 import torch
 
-from raypipe.cluster.plan import Sharing
+from raypipe.cluster.plan import Sharing, plan_trials
 from raypipe.cluster.session import Session
 from raypipe.cluster.study_job import compare, sweep
 from raypipe.pose.predictor import Predictor
 from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import read_events
 from raypipe.runs.request import Request
-from raypipe.studies.comparison import ComparisonRequest
+from raypipe.studies.comparison import Comparison, ComparisonRequest
+from raypipe.studies.digits import Digits
 from raypipe.studies.pose import Pose
 from raypipe.studies.sweep import Sweep, SweepRequest
 from raypipe.training.checkpoints import read_sampler, read_tensors
@@ -121,3 +124,26 @@ def test_a_comparison_s_runs_do_not_depend_on_what_their_worker_ran_before(idle,
 
     moved = shutil.move(study.path, tmp_path / "moved")
     assert compare("pose", Request(moved, None, SMALL), asked, Sharing())[1] == results
+
+
+def test_a_worker_s_death_costs_one_run(cluster, idle, tmp_path):
+    from raypipe.cluster.tune import run_trials
+
+    request, asked = Request(tmp_path, "tiny"), ComparisonRequest(["uniform"], [320], seeds=2)
+    opened = Comparison.open(Digits(), request, asked, pytest.fail)
+    opened.study.store(opened.config)
+    first, second = opened.pending()
+    plan = plan_trials(cluster.nodes(), first.settings.placement, 32, 2, Sharing(), renders=False)
+    problems = run_trials([replace(first, score=lambda _: os._exit(1)), second], plan)
+    assert list(problems) == [first.name] and "died" in problems[first.name]
+    assert [trial.name for trial in opened.pending()] == [first.name]
+    first.score(first.run)
+    (point,) = compare("digits", request, asked, Sharing())[1]["arms"]["uniform"]["points"]
+    assert [run["error"] for run in point["runs"]] == [x.run.results()["test"]["error"] for x in (first, second)]
+
+
+def test_runs_share_a_gpu(gpu, idle, tmp_path):
+    request = Request(tmp_path, "tiny", SMALL | {"placement.device": "cuda", "placement.compile": False})
+    results = compare("pose", request, ComparisonRequest(budgets=[256], seeds=2), Sharing(per_gpu=2))[1]
+    starts = [read_events(file)[0][0] for file in tmp_path.glob("runs/*/metrics.jsonl")]
+    assert [start["device"] for start in starts] == ["cuda"] * 6 and results["objects"] == 600

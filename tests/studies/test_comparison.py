@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -71,6 +72,8 @@ def test_the_summary_finds_what_was_planted(finished):
         expected |= {f"pooled_{key}": value for key, value in scores["pooled"].items()}
         assert {key: run[key] for key in expected} == pytest.approx(expected)
     assert "+0.400 [" in format_comparison(results)
+    arm["points"][0]["published"] = {"value": 0.123, "p": 6e-5}
+    assert re.search(r"\npublished +100 .* 0.123 +6e-05\n", format_comparison(results))
     assert all(Image.open(comparison.study.path / name).width > 600 for name in results["plots"])
     assert len((comparison.study.path / "runs.csv").read_text().splitlines()) == 13
 

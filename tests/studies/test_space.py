@@ -57,7 +57,7 @@ def test_bad_spaces(specs, message):
 
 
 def test_an_arm_is_built_from_arms_files_and_assignments(tmp_path):
-    (tmp_path / "a b.yaml").write_text("sampler: {alpha: 0.2, beta: 3}")
+    (tmp_path / "a b.yaml").write_text("sampler: {alpha: 0.2, beta: 3}\nseed: 4")
     arms = parse_arms(["uniform", f"sharp: published '{tmp_path}/a b.yaml' sampler.beta=8", "plain:"])
     assert arms == {
         "uniform": {"sampler": {"policy": "uniform"}},
