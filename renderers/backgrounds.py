@@ -63,6 +63,14 @@ class Backgrounds:
     def picture(self, index: int) -> np.ndarray:
         return textures.top_level(self.texels[index * CHAIN_WORDS :], LOG_SIDE, LOG_SIDE)
 
+    def window(self, view: np.void, width: int, height: int) -> np.ndarray:
+        """A view's window of its background, (height, width, 3) uint8."""
+        picture = Image.fromarray(self.picture(int(view["background"])))
+        x, y, across, down = view["window"].astype(float) * picture.width
+        box = np.clip([min(x, x + across), y, max(x, x + across), y + down], 0, picture.width)
+        window = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR, tuple(box)))
+        return window[:, ::-1] if across < 0 else window
+
     def _file(self) -> Path:
         stamps = [(str(path), *_stamp(path)) for path in self.photos]
         code = source_digest(__file__, images.__file__, scenery.__file__, textures.__file__)

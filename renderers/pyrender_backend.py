@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from renderers.backgrounds import Backgrounds
 from renderers.errors import InputError
@@ -83,7 +82,8 @@ class PyrenderRenderer:
             drawn = self._offscreen.render(self._scene, pyrender.RenderFlags.RGBA)[0]
             self._scene.remove_node(node)
             # Multisampling has already weighted the colours by their coverage.
-            behind = self._backdrop(view) * (255 - drawn[..., 3:].astype(np.uint16)) // 255
+            behind = self._backgrounds.window(view, self._size, self._size)
+            behind = behind * (255 - drawn[..., 3:].astype(np.uint16)) // 255
             frames.images[index] = np.minimum(drawn[..., :3] + behind, 255)
             frames.coverage[index] = drawn[..., 3]
         return frames
@@ -131,13 +131,6 @@ class PyrenderRenderer:
             primitive.delete()
             for texture in primitive.material.textures - set(self._patterns.values()):
                 texture.delete()
-
-    def _backdrop(self, view: np.void) -> np.ndarray:
-        picture = Image.fromarray(self._backgrounds.picture(int(view["background"])))
-        x, y, width, height = view["window"].astype(float) * picture.width
-        box = np.clip([min(x, x + width), y, max(x, x + width), y + height], 0, picture.width)
-        window = np.asarray(picture.resize((self._size,) * 2, Image.Resampling.BILINEAR, tuple(box)))
-        return window[:, ::-1] if width < 0 else window
 
     def close(self) -> None:
         self._offscreen.delete()

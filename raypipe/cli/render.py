@@ -1,17 +1,19 @@
 """`raypipe render`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from raypipe.cli.options import Backgrounds, Config, Front, Seed, Set, Up, ViewPrior, overlay
+from renderers.errors import InputError
 
 Angle = Annotated[float | None, Option(metavar="DEG", help="Fix this angle; it is random by default.")]
 
 
 def render(
-    out: Annotated[Path, Option(metavar="DIR", help="Receives images/, mask/ and labels.csv.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Receives the dataset; the same command continues it.")],
     meshes: Annotated[list[Path] | None, Argument(help="Mesh files or folders; else built-in shapes.")] = None,
     count: Annotated[int | None, Option(help="Views in all; 100 by default.")] = None,
     size: Annotated[int | None, Option(metavar="PX", help="299 by default.")] = None,
@@ -20,8 +22,17 @@ def render(
     tilt: Angle = None,
     backgrounds: Backgrounds = None,
     view_prior: ViewPrior = None,
-    layers: Annotated[str | None, Option(help="Written beside the images: mask (the default), or ''.")] = None,
-    format: Annotated[str | None, Option(help="folder")] = None,
+    whole_sphere: Annotated[bool, Option("--whole-sphere", help="Views from all sides, at any tilt.")] = False,
+    from_run: Annotated[Path | None, Option(metavar="RUN", help="Draw views as this pose run last did.")] = None,
+    layers: Annotated[str | None, Option(help="Any of mask (default), instances, depth, normals, coordinates.")] = None,
+    format: Annotated[str | None, Option(help="folder (the default), coco, bop or webdataset.")] = None,
+    frame: Annotated[str | None, Option(metavar="WxH", help="Whole frames of this size, in place of crops.")] = None,
+    intrinsics: Annotated[str | None, Option(metavar="FX,FY,CX,CY", help="The frames' camera, as in OpenCV.")] = None,
+    objects: Annotated[int | None, Option(help="Labelled objects in each frame; 1 by default.")] = None,
+    distractors: Annotated[int | None, Option(help="Unlabelled objects in each frame.")] = None,
+    start: Annotated[int | None, Option(help="The first sample's number; 0 by default.")] = None,
+    workers: Annotated[int | None, Option(help="By default one per CPU, once the size pays for Ray.")] = None,
+    preview: Annotated[bool, Option("--preview", help="Only show each mesh from the front, left and top.")] = False,
     renderer: Annotated[str | None, Option(help="raster (the default) or pyrender.")] = None,
     up: Up = None,
     front: Front = None,
@@ -30,8 +41,12 @@ def render(
     assignments: Set = None,
 ) -> None:
     """Write labelled views of meshes to a folder."""
-    from raypipe.pose.dataset import DatasetSettings, write_dataset
-    from raypipe.settings import build
+    from raypipe.cluster.render_job import render_dataset
+    from raypipe.datasets.inputs import dataset_settings
+    from raypipe.datasets.preview import write_previews
+    from raypipe.pose.scene import Scene
+    from raypipe.pose.settings import WHOLE_SPHERE
+    from raypipe.settings import merge
 
     options = {
         "meshes": meshes or None,
@@ -44,9 +59,31 @@ def render(
         "view_prior": view_prior,
         "layers": None if layers is None else layers.replace(",", " ").split(),
         "format": format,
+        "frame.size": _numbers("--frame", frame, "640x480"),
+        "frame.intrinsics": _numbers("--intrinsics", intrinsics, "600,600,319.5,239.5"),
+        "frame.objects": objects,
+        "frame.distractors": distractors,
+        "from_run": from_run,
+        "start": start,
         "renderer": renderer,
         "up": up,
         "front": front,
         "seed": seed,
     }
-    print(write_dataset(build(DatasetSettings, overlay(config, assignments, options)), out))
+    sphere = {
+        key: value for key, value in WHOLE_SPHERE.items() if whole_sphere and key.startswith(("buckets", "views"))
+    }
+    settings = dataset_settings(merge(sphere, overlay(config, assignments, options)))
+    if preview:
+        print(*write_previews(Scene.open(settings), out), sep="\n")
+    else:
+        print(render_dataset(settings, out, workers))
+
+
+def _numbers(option: str, text: str | None, example: str) -> list[str] | None:
+    if text is None:
+        return None
+    numbers, wanted = (re.split(r"[x, ]+", each.strip().lower()) for each in (text, example))
+    if len(numbers) != len(wanted):
+        raise InputError(f"{option} {text}: give {len(wanted)} numbers, such as {example}.")
+    return numbers

@@ -9,7 +9,8 @@ from pathlib import Path
 from renderers.classes import PASCAL_CLASSES, SYNSET_CLASSES
 from renderers.errors import InputError
 
-MESH_SUFFIXES = (".obj", ".off", ".ply", ".stl", ".glb")
+STEP_SUFFIXES = (".step", ".stp")
+MESH_SUFFIXES = (".obj", ".off", ".ply", ".stl", ".glb", *STEP_SUFFIXES)
 
 DEFAULT_AXES = ("+y", "+z")  # up, front; glTF's
 SYNSET = re.compile(r"0\d{7}")  # the leading zero tells ShapeNet's synsets from dates
@@ -56,6 +57,11 @@ def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]
         files = [e for e in entries if e.name.lower().endswith(MESH_SUFFIXES) and not e.is_dir()]
     except OSError as error:
         raise InputError(f"{folder}: cannot be listed ({error.strerror}). Fix or remove it.") from error
+
+    # A part that was exported beside its STEP file counts once.
+    steps = {file.name for file in files if file.name.lower().endswith(STEP_SUFFIXES)}
+    exported = {file.name.rpartition(".")[0] for file in files if file.name not in steps}
+    files = [file for file in files if file.name not in steps or file.name.rpartition(".")[0] not in exported]
 
     # Tools leave converted copies and point clouds beside a ShapeNet model.
     if model := [file for file in files if _V1.search(file.path) or file.name == "model_normalized.obj"]:

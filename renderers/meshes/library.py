@@ -100,6 +100,11 @@ class MeshLibrary:
                 )
         return tuple(found[name] for name in self.classes)
 
+    def axes(self, index: int) -> tuple[str, str]:
+        """The mesh's own axes that point up and to its front."""
+        source = self._entries[index][0]
+        return (source.up, source.front) if isinstance(source, MeshSource) else ("+z", "-y")
+
     def identity(self) -> list[object]:
         """Plain values that change with the meshes or their axes, but not when the files are copied."""
         sources = (source for source, _, _ in self._entries)

@@ -7,11 +7,12 @@ import numpy as np
 from renderers.camera import to_object_frame
 from renderers.errors import InputError
 from renderers.meshes.assets import Assets
-from renderers.meshes.formats import glb, obj, off, ply, stl
+from renderers.meshes.formats import glb, obj, off, ply, step, stl
 from renderers.meshes.sources import MeshSource
 from renderers.meshes.surface import Surface
 
 READERS = {".obj": obj.read, ".off": off.read, ".ply": ply.read, ".stl": stl.read, ".glb": glb.read}
+READERS |= {".step": step.read, ".stp": step.read}
 
 
 def load_surfaces(source: MeshSource, assets: Assets | None = None) -> list[Surface]:

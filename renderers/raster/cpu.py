@@ -10,7 +10,7 @@ import numpy as np
 from numpy import uint64
 
 from renderers.backgrounds import Backgrounds
-from renderers.meshes.packed import FACES, LOOK_WORDS, LOOKS
+from renderers.meshes.packed import FACES, LOOK_WORDS, LOOKS, PackedMesh
 from renderers.raster import coverage, lighting, shading
 from renderers.raster.coverage import BAND
 from renderers.raster.jit import keyed_on_sources, shared, shared_call
@@ -225,6 +225,23 @@ def _draw(
     _forget(known, slots)
 
 
+@kernel
+@keyed_on_sources
+def _trace(shot: Any, words: Any, floats: Any, scratch: Any, faces: Any) -> None:
+    band, triangles = Band(*scratch[0]), Triangles(*scratch[1])
+    height, width = faces.shape
+    in_view, in_strip = _set_up((shot, words, floats), triangles, band.sample_x, max(height, width), 1), 0
+    for number, top in enumerate(range(0, height, BAND)):
+        if number % BANDS_PER_STRIP == 0:
+            in_strip = _sift(triangles, 0, in_view, top, top + BANDS_PER_STRIP * BAND)
+        _cover(triangles, _sift(triangles, 1, in_strip, top, top + BAND), band, top, width)
+        for x in range(width):
+            for y in range(min(BAND, height - top)):
+                faces[top + y, x] = band.faces[x * BAND + y]
+            store(band.faces, x * BAND, 0)
+            store(band.depths, x * BAND, 0)
+
+
 def _aligned(count: int, dtype: Any = np.int32) -> np.ndarray:
     """Zeros that start on a cache line, with a zero before them and room for vectors that overrun."""
     memory = np.zeros(count + (COLUMNS_AT_ONCE + 2) * WIDTH, dtype)
@@ -236,8 +253,11 @@ class CpuRasteriser:
         self._meshes, self._pictures, self._size, self._samples = meshes, backgrounds.texels, size, samples
         self._room = 0
 
-    def _make_room(self, triangles: int) -> None:
+    def _make_room(self, meshes: list[PackedMesh]) -> None:
         """The parts go to the kernel as plain tuples, whose types Numba reads several times quicker."""
+        triangles = 2 * max(int(mesh.words[FACES + 1]) for mesh in meshes)  # the near plane can cut each in two
+        if triangles <= self._room:
+            return
         samples, room = self._size * BAND, triangles + 2 * WIDTH
         slots, row_x = 1 + LIT_FACES + samples + WIDTH, np.resize(SAMPLE_X[self._samples], BAND)
         band = Band(_aligned(samples), _aligned(samples), _aligned(4 * BAND * WIDTH), _aligned(samples), row_x)
@@ -254,12 +274,27 @@ class CpuRasteriser:
             part = slice(start, start + MESHES_AT_ONCE)
             meshes = [self._meshes[index] for index in views["mesh"][part].tolist()]
             shots = prepare_shots(views[part], [mesh.hull for mesh in meshes], size, self._samples)
-            most = 2 * max(int(mesh.words[FACES + 1]) for mesh in meshes)  # the near plane can cut each in two
-            if most > self._room:
-                self._make_room(most)
+            self._make_room(meshes)
             for shot, mesh, *frame in zip(shots, meshes, images[part], frames.coverage[part], strict=True):
                 _draw(shot, mesh.words, mesh.words.view(np.float32), self._pictures, self._scratch, sample_x, *frame)
         return frames
+
+    def draw(self, shot: np.void, mesh: PackedMesh, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The image and coverage of a shot with its own camera, at any size up to the rasteriser's."""
+        assert size <= self._size
+        self._make_room([mesh])
+        image, covered = np.empty((size, 3 * size), np.uint8), np.empty((size, size), np.uint8)
+        floats, sample_x = mesh.words.view(np.float32), SAMPLE_X[self._samples]
+        _draw(shot, mesh.words, floats, self._pictures, self._scratch, sample_x, image, covered)
+        return image.reshape(size, size, 3), covered
+
+    def trace(self, shot: np.void, mesh: PackedMesh, width: int, height: int) -> np.ndarray:
+        """The face + 1, or 0, at each pixel's centre."""
+        assert self._samples == 1 and width <= self._size
+        self._make_room([mesh])
+        faces = np.empty((height, width), np.int32)
+        _trace(shot, mesh.words, mesh.words.view(np.float32), self._scratch, faces)
+        return faces
 
     def close(self) -> None:
         """There is nothing to release."""

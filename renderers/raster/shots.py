@@ -40,18 +40,25 @@ SHOT = np.dtype(
 )
 
 
+def aim_shots(
+    shots: np.ndarray, poses: np.ndarray, focal: np.ndarray, centre: np.ndarray, nearest: np.ndarray, samples: Samples
+) -> None:
+    """`poses` (N, 3, 4) lead to a camera with y down and z forward. The rest is as in `Cameras`."""
+    focal, centre = focal * (1, samples), centre * (1, samples) - (0, 0.5)
+    shots["projection"][:, :2] = focal[..., None] * poses[:, :2] + centre[..., None] * poses[:, 2:]
+    shots["projection"][:, 2] = poses[:, 2]
+    shots["clipped"] = nearest < NEAR * 1.01
+    shots["depth_scale"] = DEPTH_STEPS * np.maximum(nearest, NEAR)
+
+
 def prepare_shots(views: np.ndarray, hulls: Sequence[np.ndarray], size: int, samples: Samples) -> np.ndarray:
     """Rows of SHOT; `hulls` has one per view."""
     cameras = frame_hulls(views, hulls, size)
     shots = np.zeros(len(views), SHOT)
 
     seen = cameras.rotation * views["stretch"][:, None] * np.array([[1], [-1], [-1]])
-    projection = np.concatenate([seen, views["distance"][:, None, None] * np.array([[0], [0], [1]])], axis=2)
-    focal, centre = cameras.focal * (1, samples), cameras.centre * (1, samples) - (0, 0.5)
-    projection[:, :2] = focal[..., None] * projection[:, :2] + centre[..., None] * projection[:, 2:]
-    shots["projection"] = projection
-    shots["clipped"] = cameras.nearest < NEAR * 1.01
-    shots["depth_scale"] = DEPTH_STEPS * np.maximum(cameras.nearest, NEAR)
+    poses = np.concatenate([seen, views["distance"][:, None, None] * np.array([[0], [0], [1]])], axis=2)
+    aim_shots(shots, poses, cameras.focal, cameras.centre, cameras.nearest, samples)
 
     halfway = views["light_direction"] + (0, 0, 1 + 1e-6)
     shots["normal_scale"] = 1 / views["stretch"]

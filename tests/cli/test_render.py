@@ -60,6 +60,17 @@ def test_the_command_and_the_class_draw_the_same_views(raypipe, parts, tmp_path)
     assert np.abs(np.asarray(Image.open(tmp_path / "images" / "0000299.jpg"), int) - views.images[0].numpy()).mean() < 5
 
 
+def test_a_datasets_own_settings_draw_a_sample_again(raypipe, parts, tmp_path):
+    camera = "--frame", "64x40", "--intrinsics", "70,60,30,21", "--objects", 2, "--whole-sphere"
+    clutter = "--distractors", 1, "--set", f"frame.distractor_meshes={parts}"
+    assert raypipe("render", parts, "--out", tmp_path / "all", "--count", 4, *camera, *clutter).code == 0
+    raypipe("render", "--config", tmp_path / "all/dataset.yaml", "--start", 3, "--count", 1, "--out", tmp_path / "one")
+    for name in ("images/0000003.jpg", "mask/0000003.png", "instances/0000003.png"):
+        assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "all" / name).read_bytes()
+    columns = ("k00", "k11", "k02", "k12")
+    assert read_table(tmp_path / "one/labels.csv", columns).numbers(columns)[0].tolist() == [70, 60, 30, 21]
+
+
 def test_bad_files_among_good_ones_are_named(raypipe, parts, tmp_path):
     (parts / "broken.glb").write_text("no mesh")
     (parts / "bare.obj").write_text("mtllib gone.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nusemtl a\nf 1 2 3\n")
@@ -86,6 +97,16 @@ def test_nothing_is_overwritten(raypipe, parts, tmp_path):
         (["--layers", "mask,smell"], "'smell'"),
         (["--renderer", "blender"], "'raster' or 'pyrender'"),
         (["--up", "+y", "--front", "-y"], "one axis"),
+        (["--frame", "640"], "such as 640x480"),
+        (["--intrinsics", "600,600,320,240"], "size of their frame"),
+        (["--frame", "640x480", "--intrinsics", "8,8,320,240"], "in pixels"),
+        (["--objects", 2, "--size", 64], "--size is for crops"),
+        (["--objects", 2, "--renderer", "pyrender"], "only the raster"),
+        (["--set", "frame.fill=[0.5,0.2]"], "[least, most]"),
+        (["--format", "bop", "--set", "views.stretch=0.1"], "rigid"),
+        (["--set", "unit_mm=1000"], "--format bop"),
+        (["--from-run", "nowhere"], "not a pose run"),
+        (["--workers", 0], "--workers is 0"),
     ],
 )
 def test_bad_options_leave_nothing_behind(raypipe, parts, tmp_path, options, message):

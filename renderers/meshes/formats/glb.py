@@ -35,7 +35,10 @@ class _OutsideFiles:
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:
-    content = path.read_bytes()
+    return decode(path.read_bytes(), assets)
+
+
+def decode(content: bytes, assets: Assets) -> list[Surface]:
     if not content.startswith(b"glTF\x02"):
         raise ValueError("it is not a binary glTF 2 file")
     json_end = JSON_START + struct.unpack_from("<I", content, 12)[0]

@@ -1,0 +1,38 @@
+import sys
+
+import numpy as np
+import pytest
+
+from renderers.errors import InputError
+from renderers.meshes.library import MeshLibrary
+from tests.renderers.step_files import UNITS, cylinder
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_part_keeps_its_own_units_and_axes(tmp_path, unit):
+    (tmp_path / "pin.STP").write_text(cylinder(unit))
+    mesh = MeshLibrary.open([tmp_path], up="+z", front="-y")[0]
+    points = mesh.vertices * mesh.placement[3] + mesh.placement[:3]
+    assert np.hypot(points[:, 0] - 20, points[:, 1]) == pytest.approx(5, abs=1e-3)
+    assert set(points[:, 2].round(3)) == {0, 30}
+    assert 80 < len(mesh.faces) < 400 and mesh.plain
+
+
+def test_a_broken_file_is_named_and_an_exported_part_counts_once(tmp_path, capfd):
+    (tmp_path / "pin.step").write_text(cylinder("mm"))
+    (tmp_path / "cut.step").write_text(cylinder("mm")[:700])
+    (tmp_path / "flag.step").write_text(cylinder("mm"))
+    (tmp_path / "flag.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    meshes = MeshLibrary.open([tmp_path])
+    assert meshes.names == (str(tmp_path / "flag.obj"), str(tmp_path / "pin.step"))
+    assert len(meshes.skipped) == 1 and "cut.step" in meshes.skipped[0]
+    assert capfd.readouterr().out == ""
+
+
+def test_the_missing_extra_is_named_and_not_remembered(tmp_path, monkeypatch):
+    (tmp_path / "pin.step").write_text(cylinder("mm"))
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "cascadio", None)
+        with pytest.raises(InputError, match=r"pin\.step.*step extra"):
+            MeshLibrary.open([tmp_path])
+    assert MeshLibrary.open([tmp_path]).classes == ("pin",)
