@@ -89,30 +89,40 @@ def evaluate(
 @app.command()
 def predict(
     run: Run,
-    images: Annotated[list[Path], Argument(metavar="IMAGES...")],
-    class_name: Annotated[str, Option("--class", metavar="NAME", help="What the photos show.")],
+    images: Annotated[list[Path] | None, Argument(metavar="IMAGES...", help="Files or folders.")] = None,
+    class_name: Annotated[str | None, Option("--class", metavar="NAME", help="What the photos show.")] = None,
     box: Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="In pixels; else the whole image.")] = None,
+    table: Annotated[
+        Path | None, Option("--boxes", metavar="CSV", help="In place of IMAGES: image,class,xmin,ymin,xmax,ymax.")
+    ] = None,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Save each photo here with its axes.")] = None,
 ) -> None:
-    """Print each photo's azimuth, elevation and tilt in degrees."""
+    """Print each object's azimuth, elevation and tilt in degrees, and the confidence in them."""
     edges = _parse_box(box)
+    if bool(images) == bool(table) or (table and box):
+        raise BadParameter("give either IMAGES, with or without --box, or a table with --boxes")
 
     import numpy as np
 
-    from raypipe.pose.crops import refuse_fractions
+    from raypipe.pose.photos import BOX_COLUMNS, read_boxes
     from raypipe.pose.pictures import save_axes
-    from raypipe.pose.predictor import Predictor
+    from raypipe.pose.predictor import Predictor, Viewpoint
     from renderers.images import expand_folders
 
-    refuse_fractions(np.array(edges))
-    images = expand_folders(images)
-    boxes = np.tile(edges, (len(images), 1))
-    angles = Predictor.load(run).predict(images, boxes, [class_name] * len(images))
+    predictor = Predictor.load(run)
+    if table:
+        photos = read_boxes(table, class_name, predictor.classes)
+        images, boxes = list(photos.images), photos.boxes
+    else:
+        images = expand_folders(images or [])
+        boxes = np.tile(edges, (len(images), 1))
+    views = predictor.viewpoints(images, photos.classes if table else class_name, boxes)
     if draw:
-        save_axes(images, boxes, angles, draw)
-    print("image\tazimuth\televation\ttilt")
-    for image, row in zip(images, angles, strict=True):
-        print(image, *(f"{angle:.0f}" for angle in row), sep="\t")
+        save_axes(images, boxes, np.array(views)[:, :3], draw)
+    print("image", *Viewpoint._fields, *(("class", *BOX_COLUMNS) if table else ()), sep="\t")
+    for row, (image, (*angles, confidence)) in enumerate(zip(images, views, strict=True)):
+        which = [photos.classes[row], *("" if np.isnan(x) else f"{x:g}" for x in boxes[row])] if table else []
+        print(image, *(f"{angle:.0f}" for angle in angles), f"{confidence:.2f}", *which, sep="\t")
 
 
 def _parse_box(box: str | None) -> list[float]:

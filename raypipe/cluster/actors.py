@@ -17,6 +17,7 @@ from raypipe.cluster.plan import Plan
 from raypipe.randomness import Stream
 from raypipe.sampleahead.sampler import Sampler, State, Tables
 from raypipe.sampleahead.supply import Batch, Generator, OpenGenerator, OpenSupply, Pending, draw_cells
+from raypipe.training.memory import keep_freed_memory
 
 SMALLEST_TASK = 16
 
@@ -38,6 +39,7 @@ class RenderActor:
     def __init__(self, open_generator: OpenGenerator, gpu_uuid: str | None) -> None:
         if gpu_uuid:  # a share of a GPU would not let it choose its worker's card
             os.environ["CUDA_VISIBLE_DEVICES"] = gpu_uuid
+        keep_freed_memory()
         self._open = partial(open_generator, 0 if gpu_uuid else None)
         self._generator: Generator | None = None
 

@@ -17,6 +17,7 @@ EDGES = np.array([(-1, -0.5), (-0.5, 0), (0, 0.5), (0.5, 1), *[(-1, 0), (0, 1)] 
 
 SPACE = Space(
     np.full((len(CLASSES), len(EDGES)), 1 / (len(CLASSES) * len(EDGES))),
+    chance=1 / len(CLASSES),
     labels={"classes": np.array(CLASSES), "operations": np.array(OPERATIONS)[OPERATION], "bin_edges": EDGES},
 )
 

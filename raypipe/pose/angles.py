@@ -52,7 +52,7 @@ def geometry_aware_loss(
 
 
 def mass_near(logits: torch.Tensor, angles_deg: torch.Tensor, turns: torch.Tensor | None = None) -> torch.Tensor:
-    """(N, heads): the probability within 15 degrees of each angle. The azimuth's is the published Pr[correct]."""
+    """(N, heads): the probability within 15 degrees of each angle."""
     distances, _ = _by_head(angles_deg, turns, logits.shape[1])
     return (logits.softmax(dim=2) * (distances <= CORRECT_WITHIN_DEG)).sum(dim=2)
 
@@ -65,6 +65,12 @@ def chance_correct(logits: torch.Tensor, angles_deg: torch.Tensor, turns: torch.
         around = torch.where(angles_deg[:, 1] > POLAR_DEG, mass[:, 3], around)
         around = torch.where(angles_deg[:, 1] < -POLAR_DEG, mass[:, 4], around)
     return (around * mass[:, 1]).clamp(max=1)
+
+
+def chance_learned(logits: torch.Tensor, angles_deg: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
+    """(N,): the Pr[correct] that difficulty rests on. It is the azimuth's, unless that alone says too little."""
+    whole = chance_correct(logits, angles_deg, turns)
+    return torch.where(turns > 1, whole, mass_near(logits, angles_deg)[:, 0]) if logits.shape[1] == 3 else whole
 
 
 def most_likely(logits: torch.Tensor, smoothing_deg: float) -> torch.Tensor:

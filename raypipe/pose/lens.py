@@ -84,7 +84,7 @@ def _compress(images: torch.Tensor, strength: torch.Tensor) -> torch.Tensor:
     term, block = order % BLOCK, order // BLOCK
     basis = functional.normalize(torch.cos(math.pi / BLOCK * term[:, None] * (term + 0.5)) * (block[:, None] == block))
     in_colour = torch.arange(3, device=images.device)[:, None, None] > 0
-    steps = (12 + 7 * (term[:, None] + term) * (1 + 3 * in_colour)) * (0.2 + 1.5 * strength)  # qualities 90 to 30
+    steps = (12 + 7 * (term[:, None] + term) * (1 + 3 * in_colour)) * (0.2 + 0.9 * strength)  # down to about quality 30
     luma, blue, red = (basis.T @ ((basis @ planes @ basis.T / steps).round() * steps) @ basis).unbind(1)
     rounded = torch.stack([luma + red, luma - (0.299 * red + 0.114 * blue) / 0.587, luma + blue], dim=3)
     return torch.where(strength > 0, rounded[:, :size, :size].clamp(0, 255), images)

@@ -73,9 +73,13 @@ def read_photos(path: Path, role: Role) -> Photos:
     return _read_release(Release(path), role) if path.is_dir() else _read_photo_table(path, labelled=role != "target")
 
 
-def read_boxes(path: Path, class_name: str | None) -> Photos:
-    """The objects of a table that needs no angles, nor classes if one is named for all."""
-    return _read_photo_table(path, labelled=False, class_name=class_name)
+def read_boxes(path: Path, class_name: str | None, known: Sequence[str]) -> Photos:
+    """The objects of a table that needs no angles. `class_name`, or the only one known, stands in for a column."""
+    only = known[0] if len(known) == 1 else None
+    photos = _read_photo_table(path, labelled=False, class_name=class_name or only)
+    if class_name and (photos.class_indices([class_name]) < 0).any():
+        raise InputError(f"{path} names classes other than {class_name!r}. Leave --class out to use the table's.")
+    return photos
 
 
 def read_view_prior(path: Path) -> tuple[tuple[str, ...], np.ndarray]:
@@ -92,10 +96,11 @@ def read_view_prior(path: Path) -> tuple[tuple[str, ...], np.ndarray]:
 
 def _read_photo_table(path: Path, *, labelled: bool, class_name: str | None = None) -> Photos:
     required, optional = (ANGLE_COLUMNS, BOX_COLUMNS) if labelled else ((), (*ANGLE_COLUMNS, *BOX_COLUMNS))
-    table = read_table(path, ("image", *([] if class_name else ["class"]), *required), optional, _ALIASES)
+    needed = ("image", *required) if class_name else ("image", "class", *required)
+    table = read_table(path, needed, ("class", *optional), _ALIASES)
     _check_box_columns(table)
     names = table.texts("image")
-    classes = [class_name] * len(names) if class_name else table.texts("class")
+    classes = [class_name] * len(names) if class_name and "class" not in table.columns else table.texts("class")
     angles, boxes = np.hsplit(table.numbers(required, optional), [3])
     _check_elevations(table, angles[:, 1])
     folder = path.parent.resolve()

@@ -85,7 +85,7 @@ WHOLE_SPHERE: Overlay = {
 
 _TUNED: Overlay = {
     "sampler.policy": "adaptive",
-    "upright": 0.3,
+    "upright": 0.15,
     "views": {"stretch": 0.15, "repaint": 0.5, "jitter": 0.06, "cut": True},
     "lens": {"blur": 0.025, "colour": 0.3},
     "head": {"grid": 4, "harmonics": 32, "smoothing_deg": 10},

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 from raypipe.pose.buckets import BucketGrid
 
 BACK_OFF = 10  # photos that a class needs before they count for as much as the guess from everything else
-SPREAD_DEG = (8, 3)  # of a photo's azimuth and elevation, beyond being shared between the nearest buckets
+SPREAD_DEG = (10, 4)  # of a photo's azimuth and elevation, beyond being shared between the nearest buckets
 FAILURE_SPREAD_DEG = (40, 20)
 FAILURE_BACK_OFF = 5
 EM_STEPS = 4

@@ -9,7 +9,7 @@ import torch
 
 from raypipe.pose import lens
 from raypipe.pose.aim import Aim
-from raypipe.pose.angles import BINS, chance_correct, geometry_aware_loss, mass_near, upright_labels
+from raypipe.pose.angles import BINS, CORRECT_WITHIN_DEG, chance_learned, geometry_aware_loss, upright_labels
 from raypipe.pose.bin_priors import log_density
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs
@@ -47,9 +47,11 @@ class PoseTask(SteeredTask):
         self._inputs, self._settings, self._aim = inputs, settings, Aim(inputs, group)
         self._scene, self._classes, self._size = inputs.scene, inputs.classes, settings.backbone.size
         self._adaptive = settings.sampler.policy == "adaptive"
+        self._applies_prior = self._adaptive or settings.head.prior_at_prediction
         azimuths, elevations = grid.edges()
         space = Space(
             self._aim.prior,
+            chance=(2 * CORRECT_WITHIN_DEG + 1) / BINS,
             even=np.stack([grid.even() / len(self._classes)] * len(self._classes)),
             neighbours={1: "wrap", 2: "reflect"},
             factors=settings.factors,
@@ -89,19 +91,17 @@ class PoseTask(SteeredTask):
     def judge(self, model: ViewpointModel, batch: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
         classes, (angles, turns) = batch["classes"], _labels(model, batch)
         logits = model(lens.degrade(batch["images"], batch["lens"], self._settings.lens), classes)
-        correct = chance_correct(logits.detach(), angles, turns)
+        correct = chance_learned(logits.detach(), angles, turns)
         if self._adaptive:
             is_render = batch["buckets"][:, None, None] >= 0
             logits = logits + torch.where(is_render, self._sampled[classes], model.known.log_prior[classes])
         return geometry_aware_loss(logits, angles, turns).sum(dim=1), correct
 
     def judge_probes(self, model: ViewpointModel, batch: Tensors) -> torch.Tensor:
-        return mass_near(model(batch["images"], batch["classes"]), *_labels(model, batch))[:, 0]
+        return chance_learned(model(batch["images"], batch["classes"]), *_labels(model, batch))
 
     def review(self, model: ViewpointModel, end: RoundEnd) -> Review:
-        prior, need = self._aim.prior, 1.0
-        if self._adaptive or self._settings.head.prior_at_prediction:
-            prior, need = self._aim.review(model, -self._learned_prior())  # type: ignore[assignment]
+        prior, need = self._aim.review(model, -self._learned_prior()) if self._applies_prior else (self._aim.prior, 1)
         review = self.steer(model, end, prior, need)
         self._sampled.copy_(self._log_density(self.probabilities))  # in place, for the CUDA graph
         self._set_prior(model, prior)
@@ -127,7 +127,7 @@ class PoseTask(SteeredTask):
         return self._sampled * (not self._adaptive)
 
     def _set_prior(self, model: ViewpointModel, prior: np.ndarray) -> None:
-        if self._adaptive or self._settings.head.prior_at_prediction:
+        if self._applies_prior:
             model.known.log_prior.copy_(self._log_density(prior) - self._learned_prior())
         # A model that has seen one side of an object knows nothing of its mirror image.
         drawn = self.probabilities

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from raypipe.sampleahead.progress import Reading
 from raypipe.settings import Settings, Share
 
-ADAPTIVE_ALPHA = 0.3
+ADAPTIVE = {"alpha": 0.3, "beta": 2.0}
 LEAST_DIFFICULTY = 0.05  # as a share of the mean error: where all that is learnable is less, little is steered
 
 
@@ -20,10 +20,10 @@ class SamplerSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _default_alpha(cls, given: Any) -> Any:
+    def _defaults_by_policy(cls, given: Any) -> Any:
         """Each rule has its own, so that changing the policy alone compares both at their defaults."""
         adaptive = isinstance(given, dict) and given.get("policy") == "adaptive"
-        return {"alpha": ADAPTIVE_ALPHA} | given if adaptive else given
+        return ADAPTIVE | given if adaptive else given
 
 
 def probe_set(bucket_count: int, probes: int) -> np.ndarray:
@@ -45,19 +45,17 @@ def steer(prior: np.ndarray, difficulty: np.ndarray, alpha: float, beta: float) 
 def adapt(prior: np.ndarray, reading: Reading, alpha: float, beta: float) -> np.ndarray:
     """Along the last axis: a share alpha of the prior, and the rest in proportion to P0_k * learnable_k ** beta.
 
-    A cell that is not improving gets no more than the prior gives it.
+    A cell in which the model only guesses gets no more than the prior gives it.
     """
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (prior * values).sum(axis=-1, keepdims=True)
 
-    learnable, error, improving = (
-        x.reshape(prior.shape) for x in (reading.learnable, reading.error, reading.improving)
-    )
+    learnable, error, skilled = (x.reshape(prior.shape) for x in (reading.learnable, reading.error, reading.skilled))
     difficulty = learnable + LEAST_DIFFICULTY * mean(error) + 1e-6
     weights = (difficulty / difficulty.max(axis=-1, keepdims=True)) ** beta + 1e-100
     ratio = weights / mean(weights)
-    unearned, lacking = np.maximum(ratio - 1, 0) * ~improving, np.maximum(1 - ratio, 0)
+    unearned, lacking = np.maximum(ratio - 1, 0) * ~skilled, np.maximum(1 - ratio, 0)
     ratio += lacking * mean(unearned) / np.maximum(mean(lacking), 1e-12) - unearned
     return prior * (alpha + (1 - alpha) * ratio)
 

@@ -12,14 +12,15 @@ from scipy.ndimage import gaussian_filter1d
 
 POOLING = 32  # samples that a cell needs before they count for as much as its surroundings
 MEMORY = 0.5  # what is left of the past's weight after each round
-HORIZON = 4  # an error counts as learnable if this many times its recent fall would remove it
-SURE = 1.5  # standard errors
+HORIZON = 8  # an error counts as learnable if this many times its recent fall would remove it
+DOUBT = 1.5  # standard errors that are added to the fall
+SURE = 3  # standard errors by which skill has to exceed chance
 
 
 class Reading(NamedTuple):
     error: np.ndarray  # 1 - Pr[correct]
     learnable: np.ndarray  # from 0 to `error`
-    improving: np.ndarray  # whether the fall of the error is beyond its noise
+    skilled: np.ndarray  # whether the model clearly does better than by guessing
     past: np.ndarray  # the tally to give to the next round's `read`
 
 
@@ -29,16 +30,36 @@ def tally(cells: np.ndarray, errors: np.ndarray, shape: tuple[int, ...]) -> np.n
     return np.stack([np.bincount(cells, weights, size) for weights in (None, errors)]).reshape(2, *shape).astype(float)
 
 
-def read(past: np.ndarray, earlier: np.ndarray, later: np.ndarray, neighbours: Mapping[int, str]) -> Reading:
-    """Compare the tally of a round's later half with all that came before it."""
+def read(
+    past: np.ndarray,
+    earlier: np.ndarray,
+    later: np.ndarray,
+    neighbours: Mapping[int, str],
+    chance: float,
+    effort: np.ndarray,
+) -> Reading:
+    """Compare the tally of a round's later half with all that came before it. `chance` is Pr[correct] of a guess.
+
+    The fall is divided by `effort`, each cell's recent share over its prior's, or favour would feed on itself.
+    A slow fall hides in the noise, so a cell in which the model has skill gets the benefit of the doubt. The
+    samples that this brings it then settle whether it is still improving.
+    """
     before = past + earlier
-    overall = later[1].sum() / max(later[0].sum(), 1)
-    error = np.clip(pool(_mean(later), later[0], _variance(overall), neighbours)[0], 0, 1)
+    error, _ = _pooled_error(later, neighbours)
+    so_far, noise = _pooled_error(before + later, neighbours)
+    skilled = 1 - so_far > chance + SURE * np.sqrt(noise)
     # Each cell is compared with itself, so that a shift of the sampling does not pass for progress.
     weights = before[0] * later[0] / np.maximum(before[0] + later[0], 1e-9)
-    variance = _variance((error + _mean(before)) / 2)
-    fall, noise = pool(_mean(before) - _mean(later), weights, variance, neighbours)
-    return Reading(error, np.clip(HORIZON * fall, 0, error), fall > SURE * np.sqrt(noise), MEMORY * (before + later))
+    fall, noise = pool(_mean(before) - _mean(later), weights, _variance(so_far), neighbours)
+    learnable = np.clip(HORIZON * (fall + skilled * DOUBT * np.sqrt(noise)) / effort, 0, error)
+    return Reading(error, learnable, skilled, MEMORY * (before + later))
+
+
+def _pooled_error(tallied: np.ndarray, neighbours: Mapping[int, str]) -> tuple[np.ndarray, np.ndarray]:
+    overall = tallied[1].sum() / max(tallied[0].sum(), 1)
+    own = (tallied[1] + 2 * overall + 0.5) / (tallied[0] + 3)  # so that a few samples are never taken as certain
+    error, noise = pool(_mean(tallied), tallied[0], _variance(own), neighbours)
+    return np.clip(error, 0, 1), noise
 
 
 def pool(

@@ -17,6 +17,7 @@ class Space:
     """
 
     prior: np.ndarray  # a probability per bucket, in the grid's shape: where accuracy is wanted
+    chance: float  # Pr[correct] of a guess
     even: np.ndarray | None = None  # what the policy `uniform` draws from, if not equal shares
     neighbours: dict[int, Literal["wrap", "reflect"]] = field(default_factory=dict)  # axes whose bins are in order
     factors: tuple[str, ...] = ()

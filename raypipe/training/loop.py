@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -20,7 +20,7 @@ from raypipe.training.checkpoints import Checkpoint, CheckpointWriter, read_late
 from raypipe.training.group import Group
 from raypipe.training.optimiser import Optimiser
 from raypipe.training.precision import evaluating, place
-from raypipe.training.prefetch import AHEAD, Prefetcher
+from raypipe.training.prefetch import AHEAD, Prefetcher, copy_back
 from raypipe.training.settings import Placement, TrainingSettings
 from raypipe.training.step import Step, Tensors, compile_blocks
 from renderers.errors import InputError
@@ -88,7 +88,7 @@ class Trainer:
         task.start({name: tensor.numpy() for name, tensor in saved.sampler.items()} if saved else None)
         torch.manual_seed(seed)
         self._model = task.build_model(initialise=saved is None)
-        place(self._model.train(), group.device)
+        place(self._model.train(), group.device, placement)
         self._optimiser = Optimiser(self._model, settings)
         if saved:
             self._model.load_state_dict(saved.model)
@@ -123,6 +123,7 @@ class Trainer:
         round_ends = settings.round_ends
         step = Step(self._model, self._task.loss, self._group, self._placement, settings.batch)
         meter, saved_at = None, time.monotonic()
+        unread: list[tuple[int, Callable[[], np.ndarray]]] = []
         waiting_since = time.monotonic()
         for shard in prefetch(self._requests()):
             if meter is None:
@@ -131,31 +132,37 @@ class Trainer:
                 meter = Meter(self._log, self._done * settings.batch, settings.steps * settings.batch)
             else:
                 meter.waited(time.monotonic() - waiting_since)
-            # Dropout then repeats itself after a resume.
-            torch.manual_seed(np.random.SeedSequence([self._seed, self._done, self._group.rank]).generate_state(1)[0])
-            mean_loss = step(shard)
+            # Dropout then repeats itself after a resume. `torch.manual_seed` would take a millisecond.
+            seed = np.random.SeedSequence([self._seed, self._done, self._group.rank]).generate_state(1)[0]
+            (torch.cuda if self._group.device.type == "cuda" else torch.default_generator).manual_seed(int(seed))
+            unread.append((self._done + 1, copy_back(step(shard))))
             self._optimiser.apply(self._done)
-            loss = mean_loss.item()
-            if not math.isfinite(loss):
-                raise InputError(
-                    f"The loss became {loss} at step {self._done + 1:,}; earlier checkpoints are intact. "
-                    "Start a new run with a lower training.rate."
-                )
             self._done += 1
             self._average.update(self._done)
-            meter.trained(self._done * settings.batch, loss)
+            due = self._done in round_ends or self._checkpoint_is_due(saved_at)
+            # Reading this step's loss at once would leave a GPU idle until the next step is queued.
+            while len(unread) > (not due):
+                self._note_loss(meter, *unread.pop(0))
             if self._done in round_ends:
                 meter.flush()
                 consumed, requested = self._done * settings.batch, (self._done + AHEAD) * settings.batch
                 end = RoundEnd(consumed, requested, step.micro_batch, prefetch)
                 self._end_round(end, sum(last <= self._done for last in round_ends), len(round_ends))
                 saved_at = time.monotonic()
-            elif self._checkpoint_is_due(saved_at):
+            elif due:
                 self._save(publish=False)
                 saved_at = time.monotonic()
             waiting_since = time.monotonic()
         assert meter
         meter.finish()
+
+    def _note_loss(self, meter: Meter, step: int, wait: Callable[[], np.ndarray]) -> None:
+        if not math.isfinite(loss := float(wait())):
+            raise InputError(
+                f"The loss became {loss} at step {step:,}; earlier checkpoints are intact. "
+                "Start a new run with a lower training.rate."
+            )
+        meter.trained(step * self._settings.batch, loss)
 
     def _checkpoint_is_due(self, saved_at: float) -> bool:
         """All workers agree, because each may hold a part of the sampler's state."""

@@ -67,7 +67,7 @@ class SteeredTask(ABC):
         self._timeline = timeline.state()
         self._supply = self._open_supply(self._open_generator, timeline)
         self._memory = {"difficulty": np.full(self._space.prior.size, np.nan)}
-        self._memory |= {name: saved[name] for name in ("difficulty", "past", "past_levels") if name in saved}
+        self._memory |= {name: saved[name] for name in saved.keys() - {"record", *self._timeline}}
         self._record = None
         if policy != "published":
             self._record = ErrorRecord(self._training, len(self.factors), self._group, saved.get("record"))
@@ -101,14 +101,14 @@ class SteeredTask(ABC):
             probes = rounds * settings.probes * prior.size
         else:
             buckets, errors, levels = self._record.take()
-            reading = self._read("past", buckets[:, None], errors, shape, self._space.neighbours)
+            reading = self._read("probabilities", buckets[:, None], errors, prior, self._space.neighbours)
             difficulty, shown["learnable"] = reading.error.ravel(), reading.learnable
             if settings.policy == "adaptive":
                 needed = reading._replace(learnable=reading.learnable * need)
                 tables["probabilities"] = adapt(prior.ravel(), needed, settings.alpha, settings.beta)
             if self.factors:
                 rows = (buckets // prior[0].size * len(self.factors))[:, None] + np.arange(len(self.factors))
-                reading = self._read("past_levels", rows * LEVELS + levels, errors, self._even_levels.shape, {})
+                reading = self._read("levels", rows * LEVELS + levels, errors, self._even_levels, {})
                 tables["levels"] = adapt(self._even_levels, reading, settings.alpha, settings.beta)
                 shown |= {"factors": np.array(self.factors), "levels": tables["levels"]}
         self._timeline = self._supply.update(tables, end.consumed, end.requested)
@@ -122,15 +122,18 @@ class SteeredTask(ABC):
         return Review(metrics, steering=shown | self._space.labels)
 
     def _read(
-        self, name: str, cells: np.ndarray, errors: np.ndarray, shape: tuple[int, ...], neighbours: dict[int, Any]
+        self, name: str, cells: np.ndarray, errors: np.ndarray, prior: np.ndarray, neighbours: dict[int, Any]
     ) -> progress.Reading:
-        """`cells` has a row per sample, of the cells that its error counts towards."""
+        """`name` is a table's. `cells` has a row per sample, of the cells that its error counts towards."""
         earlier, later = (
-            progress.tally(cells[half].ravel(), errors[half].repeat(cells.shape[1]), shape)
+            progress.tally(cells[half].ravel(), errors[half].repeat(cells.shape[1]), prior.shape)
             for half in (slice(len(errors) // 2), slice(len(errors) // 2, None))
         )
-        reading = progress.read(self._memory.get(name, np.zeros_like(later)), earlier, later, neighbours)
-        self._memory[name] = reading.past
+        past = self._memory.get(f"{name}/past", np.zeros_like(later))
+        favour = (self._timeline[name][-1].reshape(prior.shape) + 1e-12) / (prior + 1e-12)
+        effort = progress.MEMORY * self._memory.get(f"{name}/effort", favour) + (1 - progress.MEMORY) * favour
+        reading = progress.read(past, earlier, later, neighbours, self._space.chance, effort)
+        self._memory |= {f"{name}/past": reading.past, f"{name}/effort": effort}
         return reading
 
     def _probe(self, model: Any, end: RoundEnd) -> np.ndarray:

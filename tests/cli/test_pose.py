@@ -27,12 +27,14 @@ def here(tmp_path, monkeypatch):
     Path("classes/car/a.off").write_text("OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n")
     Image.new("RGB", (200, 200), "grey").save("a.png")
     Path("cars.csv").write_text(f"{HEADER}a.png,Car,100,10,-5\na.png,car,55,10,-5\n")
+    Path("half.csv").write_text("image,class,azimuth\na.png,car,10\n")
+    Path("boxes.csv").write_text("image,class,xmin,ymin,xmax,ymax\na.png,car,0,0,50.5,90\na.png,boat,,,,\n")
     Path("cats.csv").write_text(f"{HEADER}a.png,cat,0,0,0\n")
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """A run whose model always answers (90, 10, -5) for cars, and (0, 0, 0) for the rest."""
+    """A run whose model always answers (90, 10, -5) for cars, and (0, 0, 0) for the rest; boats may be at 180."""
     folder = RunFolder(tmp_path_factory.mktemp("run"))
     settings = build(PoseSettings, POSE.presets["tiny"], {"head.harmonics": None})
     model = ViewpointModel(settings.backbone, settings.head, 12, initialise=False)
@@ -40,7 +42,9 @@ def run(tmp_path_factory):
         bias = model.head.linear.bias.view(12, 3, 360)
         bias[:, :, 0] = 20
         bias[PASCAL_CLASSES.index("car"), [0, 1, 2], [90, 10, 355]] = 40
-    safetensors.torch.save_file(model.state_dict(), folder.model_file)
+        bias[PASCAL_CLASSES.index("boat"), 0, 180] = 20
+    first_release = {name: x for name, x in model.state_dict().items() if not name.startswith("known.")}
+    safetensors.torch.save_file(first_release, folder.model_file)
     folder.store(POSE.config("tiny", settings, PASCAL_CLASSES, {}))
     return folder.path
 
@@ -63,6 +67,10 @@ def run(tmp_path_factory):
         ("--val cats.csv", "no meshes for the class cat"),
         ("--view-prior cats.csv", "no row for any class"),
         ("--real cars.csv --test cars.csv", "share 1 image"),
+        ("--target cars.csv --test cars.csv", "--target and --test share"),
+        ("--target cats.csv", "no meshes for the class cat"),
+        ("--target half.csv", "line 2: some angles are missing"),
+        ("--set factors=weather", "factors"),
         ("--set training.batch=1", "1 at a time"),
         ("--set views.crop=square", "must be stretch"),
         ("--out classes", "not a raypipe run"),
@@ -103,7 +111,7 @@ def test_evaluate_with_detections(raypipe, data, run):
 
 def test_predict_prints_angles_and_draws_the_front_to_the_left(raypipe, here, run):
     command = "pose", "predict", run, "a.png", "--class", "car", "--box", "0,0,200,200", "--draw", "axes"
-    assert raypipe(*command).out == "image\tazimuth\televation\ttilt\na.png\t90\t10\t-5\n"
+    assert raypipe(*command).out == "image\tazimuth\televation\ttilt\tconfidence\na.png\t90\t10\t-5\t1.00\n"
     _, red = np.nonzero((np.asarray(Image.open("axes/a.png")) == (230, 25, 75)).all(axis=2))
     assert red.mean() < 60
     assert "never overwritten" in raypipe(*command).err
@@ -114,6 +122,10 @@ def test_predict_prints_angles_and_draws_the_front_to_the_left(raypipe, here, ru
     [
         ("a.png --class cat", "no class 'cat'"),
         ("a.png --class car --box 0.1,0.1,0.9,0.9", "fractions"),
+        ("a.png", "Name the class"),
+        ("a.png --boxes boxes.csv", "give either"),
+        ("--boxes boxes.csv --class car", "classes other than 'car'"),
+        ("--boxes cats.csv", "no class 'cat'"),
         ("empty --class car", "holds no images"),
         ("missing.png --class car", "missing.png"),
         ("cars.csv --class car", "cannot be read as an image"),
@@ -124,6 +136,15 @@ def test_predict_prints_angles_and_draws_the_front_to_the_left(raypipe, here, ru
 def test_predict_explains_bad_input(raypipe, here, run, arguments, message):
     done = raypipe("pose", "predict", run, *arguments.split())
     assert (done.code, done.out) == (2, "") and message in done.err
+
+
+def test_predict_takes_a_table_of_boxes_and_shows_ambiguity(raypipe, here, run):
+    header, car, boat = (
+        line.split("\t") for line in raypipe("pose", "predict", run, "--boxes", "boxes.csv").out.splitlines()
+    )
+    assert header[4:] == ["confidence", "class", "xmin", "ymin", "xmax", "ymax"]
+    assert car[1:] == ["90", "10", "-5", "1.00", "car", "0", "0", "50.5", "90"]
+    assert boat[4:6] == ["0.50", "boat"]
 
 
 def test_a_folder_that_is_not_a_run(raypipe, here):

@@ -60,3 +60,17 @@ def test_a_view_prior_puts_its_mass_where_the_rows_are():
     peaks = prior[0] - 0.1 / 198
     assert (peaks[17, 3], peaks[0, 3], peaks[5, 10]) == pytest.approx((0.225, 0.225, 0.45))
     assert prior[0].sum() == pytest.approx(1) and prior[1] == pytest.approx(1 / 198)
+
+
+def test_truncation_cuts_one_side_of_its_share_of_the_views():
+    margins = planner([0], truncate=0.3).plan(Stream.TRAINING, 0, np.zeros(2000, int))["margins"]
+    assert (margins < 0).sum(axis=1).max() == 1 and (margins < 0).mean(axis=0) == pytest.approx(0.075, abs=0.02)
+
+
+def test_steered_factors_keep_to_their_levels():
+    levels = np.arange(600) % 6
+    steered = dict.fromkeys(("mesh", "distance", "light"), levels)
+    views = planner([0] * 6).plan(Stream.TRAINING, 0, np.zeros(600, int), steered)
+    assert (views["mesh"].reshape(-1, 6) == views["mesh"][:6]).all() and len(set(views["mesh"])) == 6
+    for rising in (-views["distance"], views["ambient"].reshape(10, 10, 6, 3).mean(axis=(1, 3))):
+        assert (np.diff(rising.reshape(-1, 6)) > 0).all()

@@ -12,9 +12,11 @@ from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import read_events
 from raypipe.sampleahead.supply import LocalSupply
 from raypipe.settings import build
+from raypipe.training.averaging import WeightAverage
 from raypipe.training.checkpoints import read_latest, read_tensors
 from raypipe.training.group import Group
 from raypipe.training.loop import Review, RoundEnd, Trainer
+from raypipe.training.settings import TrainingSettings
 from renderers.errors import InputError
 
 SMALL = {
@@ -77,6 +79,35 @@ def test_a_resumed_run_sees_the_same_samples_and_ends_with_the_same_state(
         torch.testing.assert_close(getattr(ours, part), getattr(theirs, part), rtol=0, atol=0)
 
 
+def test_the_adaptive_policy_and_the_weight_average_resume_exactly(tmp_path):
+    adaptive = {
+        "sampler": {"policy": "adaptive", "beta": 2},
+        "factors": ["mesh", "blur"],
+        "training.average": 0.5,
+        "placement.checkpoint_minutes": 1e-9,
+    }
+    whole = fit(tmp_path / "whole", adaptive | {"placement.checkpoint_minutes": 10})
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "resumed", adaptive, stop_after=7)
+    fit(tmp_path / "resumed", adaptive | {"placement.checkpoint_minutes": 10})
+    ours, theirs = (read_latest(RunFolder(tmp_path / name)) for name in ("resumed", "whole"))
+    for part in ("model", "optimiser", "sampler", "average"):
+        torch.testing.assert_close(getattr(ours, part), getattr(theirs, part), rtol=0, atol=0)
+    assert torch.equal(whole.final, whole.weights[-1]) and torch.equal(whole.final, ours.average["head.linear.weight"])
+    assert not torch.equal(whole.final, ours.model["head.linear.weight"])
+
+
+def test_an_average_over_the_whole_run_is_the_mean_and_leaves_the_model_as_it_was():
+    model = torch.nn.BatchNorm1d(1)
+    average = WeightAverage(model, TrainingSettings(samples=5, batch=1, average=1), {})
+    for step in range(1, 6):
+        model.weight.data.fill_(step), model.running_mean.fill_(-step)
+        average.update(step)
+    with average.in_model():
+        assert (model.weight.item(), model.running_mean.item()) == pytest.approx((3, -3))
+    assert model.weight.item() == 5
+
+
 def test_steering_changes_the_samples_only_after_those_already_requested(whole, tmp_path):
     uniform = fit(tmp_path, {"sampler.alpha": 1})
     same = [torch.equal(one, other) for one, other in zip(uniform.seen, whole[1].seen, strict=True)]
@@ -92,7 +123,7 @@ def test_the_probe_finds_a_planted_hard_region(tmp_path):
         def forward(self, images, classes):
             azimuth = batches[-1]["angles_deg"][:, 0]
             azimuth = azimuth + 90 * ((classes == 3) & (abs(azimuth - 180) < 90))
-            return 50.0 * torch.nn.functional.one_hot(azimuth.long() % 360, 360)[:, None]
+            return 50.0 * torch.nn.functional.one_hot(azimuth.long() % 360, 360)[:, None].expand(-1, 3, -1)
 
     def prefetch(requests):
         for pending in requests:
