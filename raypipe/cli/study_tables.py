@@ -17,7 +17,8 @@ def format_comparison(results: Results) -> str:
         f"p is that bootstrap's, for the\ndifference to {reference}; p (seeds) is a paired t-test's. "
         "Neither is corrected for the number of comparisons."
     )
-    return "\n\n".join([*parts, note + "\nWith so few seeds, the intervals can be too narrow." * (count < 5)])
+    caution = "\nWith so few seeds the intervals can be too narrow: trust a difference only if both p-values are small."
+    return "\n\n".join([*parts, note + caution * (count < 10)])
 
 
 def format_sweep(results: Results) -> str:
