@@ -10,13 +10,14 @@ from PIL.PngImagePlugin import PngInfo
 from raypipe.pose.scene import Scene
 from renderers.camera import AXES, rotation, to_object_frame
 from renderers.errors import InputError
+from renderers.geometry import Geometry
 from renderers.staging import TO_OPENCV, Pinhole, Placed, Stage
 from renderers.storage import atomic_write
 from renderers.views import PALETTE, plain_views
 
 SIDE, TITLE, GAP = 144, 22, 12
 COLUMNS, PER_SHEET = 3, 48
-DISTANCE = 6
+DISTANCE, STEP = 6, 0.01  # in diagonals
 VIEWS = ((0, 0, 0), (90, 0, 0), (0, 90, 0))
 HEADING = (
     "Each mesh should stand upright. Its front should face you in the first picture, point left in the second, "
@@ -57,11 +58,25 @@ def three_views(scene: Scene, stage: Stage, index: int) -> np.ndarray:
         view["angles_deg"] = angles
         placed = Placed(mesh, view, TO_OPENCV * rotation(*angles), np.array([0.0, 0, DISTANCE]), 1)
         pictures.append(stage.paint(camera, [placed], panel))
+        if mesh.plain:
+            pictures[-1][_steps(stage, camera, placed)] //= 2
     return np.hstack(pictures)
 
 
+def _steps(stage: Stage, camera: Pinhole, placed: Placed) -> np.ndarray:
+    """Where depth jumps. Seen head on, a pocket's floor has the very shade of the face around it."""
+    geometry = Geometry.empty(camera)
+    geometry.add(camera, placed, stage.trace(camera, placed).within(camera), np.zeros((3, 4)))
+    depth = np.where(geometry.depth > 0, geometry.depth, DISTANCE + 1)
+    bends = [np.roll(depth, 1, axis) + np.roll(depth, -1, axis) - 2 * depth for axis in (0, 1)]
+    return (np.maximum(*bends) > STEP) & (geometry.depth > 0)
+
+
 def _sheet(scene: Scene, stage: Stage, indices: range) -> Image.Image:
-    meshes, font = scene.meshes, ImageFont.load_default(13)
+    from matplotlib import get_data_path
+
+    # Pillow's own font has no accented letters.
+    meshes, font = scene.meshes, ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 12)
     width, height, top = 3 * SIDE + GAP, TITLE + SIDE + GAP, 3 * TITLE
     columns = COLUMNS if len(indices) > 4 else 2
     sheet = Image.new("RGB", (GAP + columns * width, top + -(-len(indices) // columns) * height), PAPER)

@@ -5,6 +5,7 @@ import pytest
 
 from renderers.errors import InputError
 from renderers.meshes.library import MeshLibrary
+from renderers.meshes.packed import MATERIAL_COLOUR, MATERIALS
 from tests.renderers.step_files import UNITS, cylinder
 
 
@@ -16,6 +17,16 @@ def test_a_part_keeps_its_own_units_and_axes(tmp_path, unit):
     assert np.hypot(points[:, 0] - 20, points[:, 1]) == pytest.approx(5, abs=1e-3)
     assert set(points[:, 2].round(3)) == {0, 30}
     assert 80 < len(mesh.faces) < 400 and mesh.plain
+
+
+def test_a_parts_colour_is_kept(tmp_path):
+    style = """#70=COLOUR_RGB('',1.,0.,0.);#71=FILL_AREA_STYLE_COLOUR('',#70);#72=FILL_AREA_STYLE('',(#71));
+#73=SURFACE_STYLE_FILL_AREA(#72);#74=SURFACE_SIDE_STYLE('',(#73));#75=SURFACE_STYLE_USAGE(.BOTH.,#74);
+#76=PRESENTATION_STYLE_ASSIGNMENT((#75));#77=STYLED_ITEM('',(#76),#10);
+#78=MECHANICAL_DESIGN_GEOMETRIC_PRESENTATION_REPRESENTATION('',(#77),#93);
+"""
+    (tmp_path / "pin.step").write_text(cylinder("mm").replace("#91=", f"{style}#91="))
+    assert MeshLibrary.open([tmp_path])[0].section(MATERIALS)[:, MATERIAL_COLOUR].tolist() == [0x0000FF]
 
 
 def test_a_broken_file_is_named_and_an_exported_part_counts_once(tmp_path, capfd):

@@ -114,7 +114,7 @@ def _symmetries(symmetry: Symmetry, centroid: np.ndarray) -> dict[str, list]:
     moves = np.tile(np.eye(4), (turns * len(flips), 1, 1))
     moves[:, :3, :3] = [rotation(0, 90, 360 * turn / turns) @ flip for flip in flips for turn in range(turns)]
     moves[:, :3, 3] = centroid - moves[:, :3, :3] @ centroid
-    found = {
+    found: dict[str, list] = {
         "symmetries_discrete": moves[1:].reshape(-1, 16).tolist(),
         "symmetries_continuous": [{"axis": [0, 0, 1], "offset": centroid.tolist()}] * (symmetry.turns == ROUND),
     }

@@ -17,7 +17,8 @@ class Coco(Folder):
         return (*super().names(), ANNOTATIONS)
 
     def write(self, part: int, samples: Iterable[Sample]) -> Written:
-        images, annotations = [], []
+        images: list[dict] = []
+        annotations: list[dict] = []
         for name, sample in super().write(part, samples):
             size = {"width": sample.camera.width, "height": sample.camera.height}
             images.append({"id": sample.number, "file_name": name.removeprefix("images/"), **size})
