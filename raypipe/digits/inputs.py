@@ -106,4 +106,4 @@ def _typeset(count: int, seed: int) -> Digits:
         font = fonts[rng.integers(len(fonts))]
         ImageDraw.Draw(image).text(tuple(rng.uniform(13, 15, 2)), CLASSES[label], 255, font, anchor="mm")
         images.append(image.rotate(rng.uniform(-10, 10), Image.Resampling.BILINEAR))
-    return Digits(np.stack(images), labels)
+    return Digits(np.array(images), labels)

@@ -58,12 +58,12 @@ class DigitsTask(SteeredTask):
         losses = functional.cross_entropy(model(batch["images"]), batch["labels"], reduction="none")
         return losses, torch.exp(-losses)
 
-    def review(self, model: LeNet, end: RoundEnd) -> Review:
+    def review(self, model: Any, end: RoundEnd) -> Review:
         """With no score, the last round is the run's model, as a table by budget needs."""
         review = super().review(model, end)
         return replace(review, metrics=review.metrics | {"val_error": self._score(model, self._inputs.val)["error"]})
 
-    def finish(self, model: LeNet) -> dict[str, Any]:
+    def finish(self, model: Any) -> dict[str, Any]:
         return {"val": self._score(model, self._inputs.val), "test": self._score(model, self._inputs.test)}
 
     def _score(self, model: LeNet, digits: Digits) -> dict[str, float]:

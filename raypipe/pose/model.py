@@ -103,7 +103,7 @@ class ClassKnowledge(nn.Module):
     def symmetries(self) -> list[Symmetry]:
         return list(map(Symmetry, self.turns.tolist(), self.flips.tolist(), self.mirror.tolist()))
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """Runs of raypipe 0.1 have none of these, and mean the starting values."""
         for name, buffer in self.named_buffers():
             state.setdefault(prefix + name, buffer)

@@ -100,7 +100,7 @@ class PoseTask(SteeredTask):
     def judge_probes(self, model: ViewpointModel, batch: Tensors) -> torch.Tensor:
         return chance_learned(model(batch["images"], batch["classes"]), *_labels(model, batch))
 
-    def review(self, model: ViewpointModel, end: RoundEnd) -> Review:
+    def review(self, model: Any, end: RoundEnd) -> Review:
         prior, need = self._aim.review(model, -self._learned_prior()) if self._applies_prior else (self._aim.prior, 1)
         review = self.steer(model, end, prior, need)
         self._sampled.copy_(self._log_density(self.probabilities))  # in place, for the CUDA graph
@@ -111,7 +111,7 @@ class PoseTask(SteeredTask):
         metrics = {f"val_{name}": scores[name] for name in ("acc_pi_6", "median_error_deg", "azimuth_acc_24")}
         return replace(review, metrics=review.metrics | metrics, score=scores["acc_pi_6"])
 
-    def finish(self, model: ViewpointModel) -> dict[str, Any]:
+    def finish(self, model: Any) -> dict[str, Any]:
         named = {"val": self._val, "test": self._shared(self._inputs.test)}
         results = {name: self._score_photos(model, photos) for name, photos in named.items() if photos}
         if not self._settings.meshes:

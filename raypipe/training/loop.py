@@ -167,7 +167,7 @@ class Trainer:
     def _checkpoint_is_due(self, saved_at: float) -> bool:
         """All workers agree, because each may hold a part of the sampler's state."""
         late = time.monotonic() - saved_at > 60 * self._placement.checkpoint_minutes
-        return late if self._group.size == 1 else self._group.gather(np.array([float(late)]), self._group.size).any()
+        return late if self._group.size == 1 else any(self._group.gather(np.array([float(late)]), self._group.size))
 
     def _end_round(self, end: RoundEnd, number: int, rounds: int) -> None:
         began = time.monotonic()

@@ -1,6 +1,10 @@
 import gzip
+import shutil
+import subprocess
+import sys
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -13,8 +17,10 @@ from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import read_events
 from raypipe.sampleahead.supply import LocalSupply
 from raypipe.settings import build
+from raypipe.training.checkpoints import read_latest
 from raypipe.training.group import Group
 from renderers.errors import InputError
+from tests.conftest import CHECKOUT
 
 
 def write_mnist(folder):
@@ -96,3 +102,34 @@ def test_the_tiny_preset_learns_and_records_its_steering(tmp_path):
     probabilities = np.load(tmp_path / "steering" / "round-002.npz")["probabilities"]
     assert probabilities.shape == (10, 16)
     assert last["sampling_entropy"] == pytest.approx(-(probabilities * np.log2(probabilities)).sum())
+
+
+def test_the_documented_generator_trains(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec((CHECKOUT / "docs" / "own-generator.md").read_text().split("```python")[1].split("```")[0], names)
+    assert names["results"]["error"] < 0.02
+
+
+def test_the_job_on_two_workers_steers_as_one_does_and_saves_within_rounds(tmp_path):
+    if psutil.cpu_count() < 2:
+        pytest.skip("two workers need two CPUs")
+    exact = {
+        "training.samples": 21 * 12,
+        "training.batch": 21,
+        "training.average": 0.5,
+        "placement.precision": "float32",
+    }
+    options = [f"--set={key}={value}" for key, value in (exact | {"placement.checkpoint_minutes": 1e-9}).items()]
+    job = [sys.executable, CHECKOUT / "jobs" / "sampleahead_mnist.py", "--preset", "tiny", "--workers", "2"]
+    done = subprocess.run([*job, "--out", tmp_path / "two", *options], capture_output=True, text=True)
+    assert done.returncode == 0 and "error, %" in done.stdout, done.stderr
+
+    # One worker takes over from the last checkpoint but one, whose record both workers had filled.
+    two, one = RunFolder(tmp_path / "two"), RunFolder(tmp_path / "one")
+    shutil.copytree(two.checkpoints()[0], one.checkpoint_folder / two.checkpoints()[0].name)
+    assert (read_latest(one).sampler["record"][:, 0] > 0).sum() == 5 * 21
+    inputs = DigitsInputs.open(build(DigitsSettings, DIGITS.presets["tiny"], exact))
+    train_worker(inputs, one, Group(torch.device("cpu")), LocalSupply)
+    for part in ("model", "average", "sampler"):
+        torch.testing.assert_close(*(getattr(read_latest(run), part) for run in (one, two)), rtol=1e-3, atol=1e-5)

@@ -8,8 +8,9 @@ from PIL import Image
 from raypipe.pose import target
 from raypipe.pose.buckets import BucketGrid
 from raypipe.pose.inputs import PoseInputs
+from raypipe.pose.metrics import rotation_error_deg
 from raypipe.pose.predictor import Predictor
-from raypipe.pose.settings import POSE, PoseSettings
+from raypipe.pose.settings import POSE, WHOLE_SPHERE, PoseSettings
 from raypipe.pose.task import PoseTask, train_worker
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.supply import LocalSupply
@@ -103,3 +104,17 @@ def test_paths_pil_images_and_arrays_get_the_same_answer(open_inputs, tmp_path):
     for arguments, message in (((PIXELS / 255, "car"), "not a picture"), ((PIXELS, "car", (1, 2)), "four numbers")):
         with pytest.raises(InputError, match=message):
             predictor(*arguments)
+
+
+def test_a_run_on_the_whole_sphere_keeps_its_symmetry_and_is_scored_by_it(open_inputs, tmp_path):
+    (parts := tmp_path / "parts").mkdir()
+    for name in ("car", "bus"):
+        (parts / f"{name}.off").write_text("OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n")
+    (parts / "meshes.yaml").write_text("classes: {car: {symmetry: {up: round, front: 2}}}")
+    (val := tmp_path / "val.csv").write_text("image,class,azimuth,elevation,tilt\na.png,car,0,20,0\na.png,car,150,20,0")
+    predictor = trained(open_inputs(WHOLE_SPHERE | {"meshes": [parts], "real": val, "val": val}), tmp_path)
+    (parts / "meshes.yaml").unlink()
+    view, scores = predictor(PIXELS, "car"), predictor.evaluate(val)
+    assert view.azimuth == 0 and predictor.symmetries["car"] == (360, True, True)
+    errors = rotation_error_deg([(a, e, t) for a in range(360) for e, t in ((20, 0), (-20, 180))], view[:3])
+    assert scores["median_error_deg"] == pytest.approx(errors.min(), abs=0.5)
