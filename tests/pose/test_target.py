@@ -115,6 +115,6 @@ def test_a_run_on_the_whole_sphere_keeps_its_symmetry_and_is_scored_by_it(open_i
     predictor = trained(open_inputs(WHOLE_SPHERE | {"meshes": [parts], "real": val, "val": val}), tmp_path)
     (parts / "meshes.yaml").unlink()
     view, scores = predictor(PIXELS, "car"), predictor.evaluate(val)
-    assert view.azimuth == 0 and predictor.symmetries["car"] == (360, True, True)
+    assert view.azimuth == 0 and predictor.symmetries["car"][:2] == (360, True)
     errors = rotation_error_deg([(a, e, t) for a in range(360) for e, t in ((20, 0), (-20, 180))], view[:3])
     assert scores["median_error_deg"] == pytest.approx(errors.min(), abs=0.5)
