@@ -3,13 +3,16 @@
 import json
 
 from benchmarks.cleaning import cleaning, planning
+from benchmarks.generate import generate
 from benchmarks.labels import labels
 from benchmarks.mesh_cache import mesh_cache
 from benchmarks.pool import pool
 from benchmarks.pose import pose
 from benchmarks.render import render
 from benchmarks.render_wide import render_wide
+from benchmarks.sampling import sampling
 from benchmarks.start import start
+from benchmarks.step import step
 from benchmarks.web import web
 from benchmarks.web_input import web_input
 from benchmarks.web_job import web_job
@@ -17,7 +20,7 @@ from benchmarks.web_predict import web_commands, web_crops, web_relabel
 from raypipe.cli.console import new_app, run_app
 
 BENCHMARKS = (
-    *(render, render_wide, mesh_cache, pool, pose, start),
+    *(render, render_wide, mesh_cache, pool, generate, step, pose, sampling, start),
     *(web_input, web_job, web_crops, web_relabel, web_commands),
     *(web, labels, planning, cleaning),
 )

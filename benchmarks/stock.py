@@ -67,7 +67,8 @@ def _train(settings: PoseSettings, classes: int, painters: list[Any], seconds: f
     import ray
     import torch
 
-    from raypipe.pose.model import ViewpointModel, geometry_aware_loss
+    from raypipe.pose.angles import geometry_aware_loss
+    from raypipe.pose.model import ViewpointModel
 
     torch.backends.cudnn.benchmark = True
     model: Any = ViewpointModel(settings.backbone, settings.head, classes, initialise=False)

@@ -26,6 +26,8 @@ from raypipe.training.step import Step, Tensors, compile_blocks
 from renderers.errors import InputError
 from renderers.storage import atomic_write
 
+AGREE_EVERY = 16  # steps; asking the other workers makes each wait for its device
+
 
 @dataclass(frozen=True)
 class RoundEnd:
@@ -166,6 +168,8 @@ class Trainer:
 
     def _checkpoint_is_due(self, saved_at: float) -> bool:
         """All workers agree, because each may hold a part of the sampler's state."""
+        if self._group.size > 1 and self._done % AGREE_EVERY:
+            return False
         late = time.monotonic() - saved_at > 60 * self._placement.checkpoint_minutes
         return late if self._group.size == 1 else any(self._group.gather(np.array([float(late)]), self._group.size))
 

@@ -7,10 +7,17 @@ from typing import Any
 import torch
 from torch import nn
 
+from raypipe.fused import fuse
+from raypipe.training.settings import Placement
 
-def place(model: Any, device: torch.device | None = None) -> None:
+DEFAULT = Placement()
+
+
+def place(model: Any, device: torch.device | None = None, placement: Placement = DEFAULT) -> None:
     """Move a model, channels-last, to a device; by default the GPU if there is one."""
     model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"), memory_format=torch.channels_last)
+    if placement.compile and placement.precision != "float32":
+        fuse(model)
 
 
 def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:

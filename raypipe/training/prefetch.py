@@ -2,9 +2,10 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -65,20 +66,21 @@ class Prefetcher:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
 
-def read_back(results: Iterable[torch.Tensor]) -> Iterator[np.ndarray]:
-    """Each result, once the work for the next is queued, so that a GPU never waits for its reader."""
-    waiting: deque[tuple[torch.Tensor, torch.cuda.Event | None]] = deque()
+def copy_back(result: torch.Tensor) -> Callable[[], np.ndarray]:
+    """Queue a copy to the host. The function returned waits for it, and for no later work."""
+    copy = result.to("cpu", non_blocking=True, copy=True)
+    copied = torch.cuda.current_stream().record_event() if result.is_cuda else None
 
-    def oldest() -> np.ndarray:
-        copy, copied = waiting.popleft()
+    def wait() -> np.ndarray:
         if copied is not None:
             copied.synchronize()
         return copy.numpy().copy()  # pinned memory is scarce, and the caller may keep it
 
-    for result in results:
-        copy = result.to("cpu", non_blocking=True)
-        waiting.append((copy, torch.cuda.current_stream().record_event() if result.is_cuda else None))
-        if len(waiting) > 1:
-            yield oldest()
-    while waiting:
-        yield oldest()
+    return wait
+
+
+def read_back(results: Iterable[torch.Tensor]) -> Iterator[np.ndarray]:
+    """Each result, once the work for the next is queued, so that a GPU never waits for its reader."""
+    for wait, _ in pairwise(chain(map(copy_back, results), [None])):
+        assert wait
+        yield wait()

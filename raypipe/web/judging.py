@@ -33,7 +33,9 @@ class Judge:
         self, round_: Round, settings: WebSettings, labels: np.ndarray, folds: np.ndarray, device: torch.device
     ) -> None:
         self._settings, self._labels, self._folds, self._device = settings, labels, folds, device
-        self._ensemble = load_ensemble(round_.ensemble_state(settings.checkpoint), settings.backbone, device)
+        self._ensemble = load_ensemble(
+            round_.ensemble_state(settings.checkpoint), settings.backbone, device, settings.placement
+        )
 
     def __call__(self, batch: Batch) -> Batch:
         evidence = summarise(self.probabilities(batch), self._labels[batch["row"]])

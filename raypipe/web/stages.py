@@ -11,8 +11,8 @@ import torch
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.supply import Batch
 from raypipe.training.checkpoints import read_tensors, write_tensors
-from raypipe.training.precision import place
-from raypipe.training.settings import BackboneSettings
+from raypipe.training.precision import DEFAULT, place
+from raypipe.training.settings import BackboneSettings, Placement
 from raypipe.training.step import Tensors
 from raypipe.web.model import Classifier, Ensemble
 from raypipe.web.settings import Kept, WebSettings
@@ -114,10 +114,12 @@ def last_round(run: RunFolder, settings: WebSettings) -> int:
     return done[-1]
 
 
-def load_ensemble(state: Tensors, backbone: BackboneSettings, device: torch.device) -> Ensemble:
+def load_ensemble(
+    state: Tensors, backbone: BackboneSettings, device: torch.device, placement: Placement = DEFAULT
+) -> Ensemble:
     models, classes = state["weights"].shape
     members = [Classifier(backbone, classes, initialise=False) for _ in range(models)]
     ensemble = Ensemble(members, np.zeros((models, classes)))
     ensemble.load_state_dict(state)
-    place(ensemble, device)
+    place(ensemble, device, placement)
     return ensemble

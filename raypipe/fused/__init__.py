@@ -1,0 +1,28 @@
+"""Triton kernels that stand in for timm's Inception-ResNet-v2 on Hopper GPUs."""
+
+import subprocess
+
+import torch
+from timm.models.inception_resnet_v2 import InceptionResnetV2
+from torch import nn
+
+
+def fuse(model: nn.Module) -> None:
+    """Give the kernels to every such network in a placed model, if they suit its device."""
+    for module in model.modules():
+        if type(module) is InceptionResnetV2 and _suits(next(module.parameters()).device):
+            from raypipe.fused.network import Fused
+
+            Fused.adopt(module)
+
+
+def _suits(device: torch.device) -> bool:
+    if device.type != "cuda" or torch.version.hip or torch.cuda.get_device_capability(device) != (9, 0):
+        return False
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
+    except (ImportError, RuntimeError, OSError, subprocess.CalledProcessError):
+        return False  # Triton needs a C compiler and Python's headers; predicting must work without
+    return True
