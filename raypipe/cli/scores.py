@@ -15,11 +15,11 @@ def format_scores(scores: dict[str, Any]) -> str:
     if "chance" in scores:
         rows += [["chance", *row({"acc_pi_6": scores["chance"]})]]
     if "ap" not in scores:
-        return _align(rows)
+        return align(rows)
     detected = [["class", "AP", *(f"AVP {bins}" for bins in scores["avp"])]]
     for name, values in (*scores["detection_per_class"].items(), ("mean (AVP without bottle)", scores)):
         detected += [[name, *("" if x is None else f"{x:.1f}" for x in (values["ap"], *values["avp"].values()))]]
-    return f"{_align(rows)}\n\n{_align(detected)}"
+    return f"{align(rows)}\n\n{align(detected)}"
 
 
 def format_accuracy(scores: dict[str, Any]) -> str:
@@ -27,12 +27,12 @@ def format_accuracy(scores: dict[str, Any]) -> str:
     rows = [
         [name, f"{x['count']:,}" if "count" in x else "", f"{x['top1']:.4f}", f"{x['top5']:.4f}"] for name, x in named
     ]
-    return _align([["class", "images", "top-1", "top-5"], *rows])
+    return align([["class", "images", "top-1", "top-5"], *rows])
 
 
 def format_errors(results: dict[str, Any]) -> str:
     rows = [[name, f"{scores['count']:,}", f"{100 * scores['error']:.2f}"] for name, scores in results.items()]
-    return _align([["", "images", "error, %"], *rows])
+    return align([["", "images", "error, %"], *rows])
 
 
 def format_rounds(results: dict[str, Any]) -> str:
@@ -43,11 +43,11 @@ def format_rounds(results: dict[str, Any]) -> str:
         rows.append([str(number), *counts, *scores])
     noisy = ", held out of the training data, so their labels are noisy" * results["val_is_noisy"]
     return (
-        f"{_align(rows)}\nScored on {results['val_images']:,} validation images{noisy}.\n"
+        f"{align(rows)}\nScored on {results['val_images']:,} validation images{noisy}.\n"
         "They also chose the checkpoints; `raypipe web evaluate` on other images is the fair test."
     )
 
 
-def _align(rows: list[list[str]]) -> str:
+def align(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from raypipe.cli.scores import _align
+from raypipe.cli.scores import align
 
 Results = dict[str, Any]
 
@@ -28,7 +28,7 @@ def format_sweep(results: Results) -> str:
         state = f"stopped at {trial['done_percent']:.0f}%" if trial["state"] == "stopped" else trial["state"]
         values = ("null" if value is None else str(value) for value in trial["values"].values())
         rows.append([trial["trial"], state, _number(trial["score"], metric["format"]), *values])
-    return f"{_align(rows)}\nThe best of many scores flatters {results['best']}; test it on other data."
+    return f"{align(rows)}\nThe best of many scores flatters {results['best']}; test it on other data."
 
 
 def _costs(results: Results) -> str:
@@ -38,7 +38,7 @@ def _costs(results: Results) -> str:
             [arm, *(f"{point[key]:,.0f}" for key in rows[0][1:4]), f"{point['seconds']:,.1f}"]
             for point in entry["points"]
         ]
-    return _align(rows)
+    return align(rows)
 
 
 def _scores(results: Results, name: str, metric: Results) -> str:
@@ -59,7 +59,7 @@ def _scores(results: Results, name: str, metric: Results) -> str:
                 *[_number(paper.get("value"), form), _number(paper.get("p"), ".2g")] * published,
             ]
         ]
-    return _align(rows)
+    return align(rows)
 
 
 def _reach(results: Results, name: str, metric: Results) -> str:
@@ -71,7 +71,7 @@ def _reach(results: Results, name: str, metric: Results) -> str:
         rows.append(
             [f"  {arm}", *(("at most " * reach["at_most"] + x for x in cells) if reached else ["not reached", ""])]
         )
-    return _align(rows)
+    return align(rows)
 
 
 def _interval(estimate: Results, form: str, missing: str = "") -> str:

@@ -28,6 +28,7 @@ LOOPBACK = {
 }
 TUNING = {
     "RAY_worker_niceness": "0",  # at the default of 15, any other busy program all but stops a CPU trainer
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon the end of a training is noticed
     "RAY_idle_worker_killing_time_threshold_ms": "600000",  # or each epoch starts its readers' processes anew
 }
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}  # standard output is for results

@@ -1,57 +1,47 @@
-"""Run the training loop on Ray Train's data-parallel workers."""
+"""Run the training loop on Ray Train's data-parallel workers.
+
+Ray Train's controller imports this module, and would start seconds later if that brought torch with it.
+"""
 
 import logging
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
-import torch
 from ray import train
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
-from ray.train.torch.config import _setup_torch_process_group, _TorchBackend
+from ray.train.backend import Backend, BackendConfig
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from raypipe.cluster.plan import Plan
 from raypipe.runs import RunFailed
-from raypipe.training.group import Group
 from raypipe.training.memory import keep_freed_memory
 from renderers.errors import InputError
 
-Work = Callable[[Group], Any]
+if TYPE_CHECKING:
+    from raypipe.training.group import Group
+
+Work = Callable[["Group"], Any]
 
 
-@dataclass
-class _Rendezvous(TorchConfig):
-    """Workers meet through a file. torch's own store would listen on every interface, with no token."""
-
-    folder: str = ""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _FileBackend
+class _SharedCards(Backend):
+    share_cuda_visible_devices = True  # NCCL needs the workers of a node to see each other's cards
 
 
-class _FileBackend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: _Rendezvous) -> None:
-        size = len(worker_group)
-        if size > 1:
-            file = f"file://{tempfile.mkdtemp(dir=backend_config.folder)}/store"
-            options = {"backend": backend_config.backend, "world_size": size, "init_method": file}
-            start = worker_group.execute_single_async
-            ray.get([start(rank, _setup_torch_process_group, world_rank=rank, **options) for rank in range(size)])
+class _Config(BackendConfig):
+    backend_cls = _SharedCards
 
 
 def run_workers(work: Work, plan: Plan, shared_folder: Path) -> Any:
     """Call `work` on every worker, and return the first one's result."""
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix=".ray", dir=shared_folder, ignore_cleanup_errors=True) as folder:
-        trainer = TorchTrainer(
+        trainer = DataParallelTrainer(
             _worker,
-            train_loop_config={"work": ray.put(work), "plan": plan},
-            torch_config=_Rendezvous(backend="nccl" if plan.gpu else "gloo", folder=folder),
+            train_loop_config={"work": ray.put(work), "plan": plan, "folder": folder},
+            backend_config=_Config(),
             scaling_config=train.ScalingConfig(
                 num_workers=plan.workers, use_gpu=plan.gpu, resources_per_worker={"CPU": plan.worker_cpus}
             ),
@@ -72,13 +62,32 @@ def run_workers(work: Work, plan: Plan, shared_folder: Path) -> Any:
 
 
 def _worker(config: dict[str, Any]) -> Any:
-    plan, context = config["plan"], train.get_context()
-    torch.set_num_threads(plan.worker_cpus)
-    if not plan.gpu:
-        keep_freed_memory()
+    group = _join(config["plan"], config["folder"])
     try:
-        return ray.get(config["work"])(Group(get_device(), context.get_world_rank(), context.get_world_size()))
+        return ray.get(config["work"])(group)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, InputError):
             raise error.cause from None
         raise
+
+
+def _join(plan: Plan, folder: str) -> "Group":
+    """Workers meet through a file. torch's own store would listen on every interface, with no token."""
+    import torch
+    from ray.train.torch import get_device
+
+    from raypipe.training.group import Group
+
+    context = train.get_context()
+    group = Group(get_device(), context.get_world_rank(), context.get_world_size())
+    torch.set_num_threads(plan.worker_cpus)
+    if plan.gpu:
+        torch.cuda.set_device(group.device)
+    else:
+        keep_freed_memory()
+    if group.size > 1:
+        meeting = broadcast_from_rank_zero(tempfile.mkdtemp(dir=folder) if group.rank == 0 else None)
+        torch.distributed.init_process_group(
+            "nccl" if plan.gpu else "gloo", f"file://{meeting}/store", world_size=group.size, rank=group.rank
+        )
+    return group

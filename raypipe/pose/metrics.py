@@ -33,6 +33,17 @@ def azimuth_bin(azimuth: ArrayLike, bins: int) -> np.ndarray:
     return np.nan_to_num(index, nan=-1).astype(np.int64)
 
 
+def judge_views(
+    classes: np.ndarray, truth: np.ndarray, predicted: np.ndarray, symmetries: Mapping[str, Symmetry]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's rotation error in degrees, and whether its azimuth is in the right one of 24 bins."""
+    predicted = np.array(predicted, np.float64)
+    for name, symmetry in symmetries.items():
+        if (symmetry.turns > 1 or symmetry.flips) and (rows := classes == name).any():
+            predicted[rows] = nearest_equivalent(predicted[rows], truth[rows], symmetry)
+    return rotation_error_deg(truth, predicted), azimuth_bin(truth[:, 0], 24) == azimuth_bin(predicted[:, 0], 24)
+
+
 def score_views(
     classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray, symmetries: Mapping[str, Symmetry] | None = None
 ) -> dict[str, Any]:
@@ -41,12 +52,7 @@ def score_views(
         raise ValueError(f"cannot score {len(classes)} objects with angles {np.shape(truth)} and {np.shape(predicted)}")
     names = np.asarray(classes)
     members = {str(name): names == name for name in np.unique(names)}
-    predicted = np.array(predicted, np.float64)
-    for name, symmetry in (symmetries or {}).items():
-        if name in members and (symmetry.turns > 1 or symmetry.flips):
-            predicted[members[name]] = nearest_equivalent(predicted[members[name]], truth[members[name]], symmetry)
-    errors = rotation_error_deg(truth, predicted)
-    same_bin = azimuth_bin(truth[:, 0], 24) == azimuth_bin(predicted[:, 0], 24)
+    errors, same_bin = judge_views(names, truth, predicted, symmetries or {})
     per_class = {
         name: {
             "count": int(rows.sum()),

@@ -1,6 +1,6 @@
 """Pictures for people: sample renders, bucket difficulty, and predicted axes on a photo."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -75,13 +75,19 @@ def draw_axes(photo: Image.Image, box: np.ndarray, angles_deg: np.ndarray) -> Im
 
 
 def save_axes(images: Sequence[Path], boxes: np.ndarray, angles_deg: np.ndarray, folder: Path) -> None:
-    """Write each photo with its axes as `folder`/STEM.png, or nothing if a name is taken."""
-    files = [folder / f"{image.stem}.png" for image in images]
-    for file, count in Counter(files).items():
+    """Write each photo with its objects' axes as `folder`/STEM.png, or nothing if a name is taken."""
+    files = {image: folder / f"{image.stem}.png" for image in images}
+    for file, count in Counter(files.values()).items():
         if count > 1:
             raise InputError(f"{count} photos would be drawn to {file}. Draw them to different folders.")
         if file.exists():
             raise InputError(f"{file} already exists, and is never overwritten. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for image, box, angles, file in zip(images, boxes, angles_deg, files, strict=True):
-        draw_axes(read_rgb(image), box, angles).save(file)
+    objects = defaultdict(list)
+    for image, *placed in zip(images, boxes, angles_deg, strict=True):
+        objects[image].append(placed)
+    for image, file in files.items():
+        picture = read_rgb(image)
+        for box, angles in objects[image]:
+            picture = draw_axes(picture, box, angles)
+        picture.save(file)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # which loads its parts on first use
 
 POOLING = 32  # samples that a cell needs before they count for as much as its surroundings
 MEMORY = 0.5  # what is left of the past's weight after each round
@@ -73,7 +73,7 @@ def pool(
     nearby = sums
     for axis, mode in neighbours.items():
         kernel_peak = 1 / np.sqrt(2 * np.pi)
-        nearby = gaussian_filter1d(nearby, 1, axis + 1, mode=mode) / kernel_peak
+        nearby = scipy.ndimage.gaussian_filter1d(nearby, 1, axis + 1, mode=mode) / kernel_peak
     within_class = sums.sum(axis=tuple(range(2, sums.ndim)), keepdims=True)
     count, total, spread = within_class.sum(axis=1, keepdims=True)
     estimate, noise = total / np.maximum(count, 1e-9), spread / np.maximum(count, 1e-9) ** 2

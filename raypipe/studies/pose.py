@@ -12,11 +12,10 @@ from PIL import Image
 from raypipe.pose import crops
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs, with_known_classes
-from raypipe.pose.metrics import ACCURATE_BELOW_DEG, azimuth_bin, rotation_error_deg
+from raypipe.pose.metrics import ACCURATE_BELOW_DEG, judge_views
 from raypipe.pose.photos import Photos, class_indices, read_photos, refuse_shared_images
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import POSE, PoseSettings, SceneSettings
-from raypipe.pose.symmetry import nearest_equivalent
 from raypipe.randomness import Stream, uniforms
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.policy import draw_buckets
@@ -76,11 +75,7 @@ class PhotoTest:
     def outcomes(self, run: RunFolder) -> dict[str, np.ndarray]:
         truth = np.concatenate([photos.angles_deg for photos in self.tables.values()])
         predicted = np.concatenate([np.load(_predictions(run, name)) for name in self.tables])
-        for name, symmetry in self.symmetries.items():
-            if (symmetry.turns > 1 or symmetry.flips) and (rows := self.classes == name).any():
-                predicted[rows] = nearest_equivalent(predicted[rows], truth[rows], symmetry)
-        errors = rotation_error_deg(truth, predicted)
-        same_bin = azimuth_bin(truth[:, 0], 24) == azimuth_bin(predicted[:, 0], 24)
+        errors, same_bin = judge_views(self.classes, truth, predicted, self.symmetries)
         return {"error_deg": errors, "accurate": errors < ACCURATE_BELOW_DEG, "same_bin": same_bin}
 
 
