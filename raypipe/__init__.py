@@ -6,8 +6,9 @@ from renderers.errors import InputError
 
 if TYPE_CHECKING:
     from raypipe.pose.synthetic import SyntheticViews
+    from raypipe.takeaway.models import load
 
-__all__ = ["InputError", "SyntheticViews"]
+__all__ = ["InputError", "SyntheticViews", "load"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from raypipe.pose.synthetic import SyntheticViews
 
         return SyntheticViews
+    if name == "load":
+        from raypipe.takeaway.models import load
+
+        return load
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

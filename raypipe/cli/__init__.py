@@ -2,6 +2,8 @@
 
 from raypipe.cli import digits, pose, studies, web
 from raypipe.cli.console import new_app, run_app
+from raypipe.cli.doctor import doctor
+from raypipe.cli.export import export
 from raypipe.cli.render import render
 
 app = new_app("Train vision models where clean labels are scarce.")
@@ -9,6 +11,8 @@ app.command()(pose.demo)
 app.command()(render)
 app.command()(studies.compare)
 app.command()(studies.sweep)
+app.command()(export)
+app.command()(doctor)
 app.add_typer(pose.app, name="pose")
 app.add_typer(digits.app, name="digits")
 app.add_typer(web.app, name="web")

@@ -1,7 +1,7 @@
 """A trained ensemble applied to images, with 1, 10 or 144 crops made on its device. It needs no Ray."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -48,8 +48,31 @@ class Predictor:
 
     def predict(self, images: ImageList, crops: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows that can be read, their five most likely classes, and these classes' probabilities."""
+        found = []
+
+        def keep_top(probabilities: np.ndarray) -> None:
+            top = top_classes(probabilities)
+            found.append((top, np.take_along_axis(probabilities, top, axis=1)))
+
+        problems = self._apply(images, crops, keep_top)
+        name_skipped([(images.ids[row].as_py(), why) for row, why in problems.items()], None)
+        if len(problems) == len(images):
+            raise InputError("None of the images can be read.")
+        rows = np.delete(np.arange(len(images)), list(problems))
+        top, probabilities = (np.concatenate(parts)[rows] for parts in zip(*found, strict=True))
+        return rows, top, probabilities
+
+    def probabilities(self, images: ImageList, crops: int = 1) -> np.ndarray:
+        """(images, classes). An image that cannot be read is an error."""
+        found: list[np.ndarray] = []
+        if problems := self._apply(images, crops, lambda batch: found.append(batch.copy())):
+            raise InputError(problems[min(problems)])
+        return np.concatenate(found)
+
+    def _apply(self, images: ImageList, crops: int, take: Callable[[np.ndarray], None]) -> dict[int, str]:
+        """Hand each batch's probabilities to `take`. Returns, by row, why an image could not be read."""
         if crops not in CROP_COUNTS:
-            raise InputError(f"--crops is {crops}. Choose 1, 10 or 144.")
+            raise InputError(f"{crops} crops cannot be taken. Choose 1, 10 or 144.")
         size, total = self.settings.backbone.size, len(images)
         # A short list is still spread over every reading thread.
         batch = max(1, min(crops_per_pass(size, self._device.type == "cuda") // crops, math.ceil(total / THREADS)))
@@ -62,18 +85,13 @@ class Predictor:
                 _central_squares(images, size, batch, problems),
                 partial(centre_views, size, crops, compiled),
             )
-        found, show = [], counter("Predicted {done} of {total} images")
+        done, show = 0, counter("Predicted {done} of {total} images")
         with evaluating(self.ensemble), closing(Prefetcher(self._device)) as prefetch:
             for probabilities in predict_batches(self.ensemble, views, batches, math.ceil(total / batch), prefetch):
-                top = top_classes(probabilities)
-                found.append((top, np.take_along_axis(probabilities, top, axis=1)))
-                show(min(len(found) * batch, total), total)
-        name_skipped([(images.ids[row].as_py(), why) for row, why in problems.items()], None)
-        if len(problems) == total:
-            raise InputError("None of the images can be read.")
-        rows = np.delete(np.arange(total), list(problems))
-        top, probabilities = (np.concatenate(parts)[rows] for parts in zip(*found, strict=True))
-        return rows, top, probabilities
+                take(probabilities)
+                done += len(probabilities)
+                show(done, total)
+        return problems
 
     def evaluate(self, data: str, crops: int = 1, label_column: str | None = None) -> dict[str, Any]:
         column = label_column or self.settings.label_column

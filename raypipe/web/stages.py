@@ -1,5 +1,6 @@
 """Where a web run keeps its rounds, their models, and each model's best checkpoints."""
 
+import copy
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,7 +119,8 @@ def load_ensemble(
     state: Tensors, backbone: BackboneSettings, device: torch.device, placement: Placement = DEFAULT
 ) -> Ensemble:
     models, classes = state["weights"].shape
-    members = [Classifier(backbone, classes, initialise=False) for _ in range(models)]
+    first = Classifier(backbone, classes, initialise=False)
+    members = [first, *(copy.deepcopy(first) for _ in range(models - 1))]  # quicker than drawing random weights
     ensemble = Ensemble(members, np.zeros((models, classes)))
     ensemble.load_state_dict(state)
     place(ensemble, device, placement)
