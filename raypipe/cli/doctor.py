@@ -14,5 +14,5 @@ def doctor() -> None:
     width = max(len(finding.title) for finding in findings)
     for title, state, text, _ in findings:
         print(f"{state.upper() if state == 'broken' else state:6}  {title:{width}}  {text}")
-    if any(finding.essential and finding.state == "broken" for finding in findings):
+    if any(finding.fatal for finding in findings):
         raise Exit(1)

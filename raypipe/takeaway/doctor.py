@@ -30,6 +30,10 @@ class Finding(NamedTuple):
     text: str
     essential: bool = False
 
+    @property
+    def fatal(self) -> bool:
+        return self.essential and self.state == "broken"
+
 
 class Probe(NamedTuple):
     name: str  # of its function in `probes`
@@ -38,8 +42,8 @@ class Probe(NamedTuple):
     essential: bool = False
 
 
-def _reinstall(packages: str) -> str:
-    return f"Run: pip install --force-reinstall {packages}"
+def _reinstall(packages: str, install: str) -> str:
+    return f"Run: pip uninstall {packages} && pip install '{install}'"
 
 
 AFRESH = "Install raypipe in a new environment: make setup"
@@ -54,12 +58,12 @@ GROUPS = (
         Probe("fused", "Fused kernels", "Train with --set placement.compile=false."),
         Probe("raster_cuda", "Rasteriser, CUDA", f"{DRIVER} Or render on CPUs with --set placement.loaders=8."),
     ),
-    (Probe("raster_cpu", "Rasteriser, CPU", f"See to the cache folder. Else: {_reinstall('numba llvmlite')}"),),
+    (Probe("raster_cpu", "Rasteriser, CPU", _reinstall("numba llvmlite", ".")),),
     (Probe("pyrender", "pyrender", "Install EGL (Debian: apt install libegl1 libgl1 libglu1-mesa libgl1-mesa-dri)."),),
     (
         Probe("compiler", "C compiler", "Install one (Debian: apt install gcc libc6-dev), and unset or correct $CC."),
-        Probe("step", "STEP", _reinstall("cascadio")),
-        Probe("onnx", "ONNX", _reinstall("onnx onnxscript onnxruntime")),
+        Probe("step", "STEP", _reinstall("cascadio", ".[step]")),
+        Probe("onnx", "ONNX", _reinstall("onnx onnxscript onnxruntime", ".[onnx]")),
     ),
 )
 
@@ -67,6 +71,8 @@ GROUPS = (
 def examine() -> list[Finding]:
     with ThreadPoolExecutor(len(GROUPS)) as pool:
         probed = [finding for group in pool.map(run_probes, GROUPS) for finding in group]
+    if fatal := [finding for finding in probed if finding.fatal]:
+        probed = fatal  # the others fail for the same reason, and their remedies would mislead
     return [
         versions(),
         *probed,

@@ -50,11 +50,11 @@ def gpus() -> str:
     driver = _driver()
     if not torch.cuda.is_available():
         if driver is None:
-            raise Unused("no NVIDIA driver, so everything runs on the CPU")
+            raise Unused("no NVIDIA driver. For a GPU, install one for CUDA 13; start a container with --gpus all")
         if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
             raise Unused("hidden by $CUDA_VISIBLE_DEVICES; unset it to use them")
         if not torch.version.cuda:
-            raise InputError("this torch is built without CUDA. Run: pip install --force-reinstall torch torchvision")
+            raise InputError("this torch has no CUDA. Run: pip uninstall torch torchvision && pip install '.[cuda]'")
         raise InputError(
             f"torch cannot use the driver ({driver}). Install one for CUDA {torch.version.cuda}; "
             "start a container with --gpus all."

@@ -43,9 +43,10 @@ def test_only_what_every_use_needs_fails_the_command(raypipe, stand_in, monkeypa
     (tmp_path / "file").touch()
     for variable in ("RAYPIPE_CACHE", "RAYPIPE_RUNS"):
         monkeypatch.setenv(variable, str(tmp_path / "file" / "folder"))
-    monkeypatch.setattr(doctor, "GROUPS", [[Probe("crash", "Part", "Mend it.", essential)]])
+    monkeypatch.setattr(doctor, "GROUPS", [[Probe("crash", "Part", "Mend it.", essential), Probe("a", "Other", "")]])
     done = raypipe("doctor")
     assert done.code == essential and "Set $RAYPIPE_CACHE" in done.out and "Set $RAYPIPE_RUNS" in done.out
+    assert ("Other" in done.out) != essential
 
 
 def test_little_room_is_noticed(monkeypatch, tmp_path):
