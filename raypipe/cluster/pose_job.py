@@ -33,7 +33,8 @@ def _prepare(inputs: PoseInputs, run: RunFolder, session: Session) -> Callable[[
 
     def work() -> Results:
         draw_renders(scene, run.path / "renders.png")
-        results = run_workers(partial(with_actors, partial(train_worker, inputs, run), plan), plan, run.path)
+        train = partial(with_actors, partial(train_worker, inputs, run), plan, metrics_file=run.metrics_file)
+        results = run_workers(train, plan, run.path)
         draw_difficulty(scene, read_sampler(run)["difficulty"].numpy(), run.path / "difficulty.png")
         return results
 

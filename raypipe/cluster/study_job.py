@@ -8,6 +8,7 @@ from typing import Any
 from raypipe.cluster.job import Results
 from raypipe.cluster.plan import Sharing, TrialPlan, plan_trials
 from raypipe.cluster.session import Session
+from raypipe.report.refreshing import refreshing
 from raypipe.runs import RunFailed
 from raypipe.runs.request import Request
 from raypipe.studies.comparison import Comparison, ComparisonRequest
@@ -66,13 +67,14 @@ def _running(
         for stale in ("results.json", "best.yaml", "differences.png"):
             (study.path / stale).unlink(missing_ok=True)
         study.store(design.config)
-        for trials, plan in planned:
-            from raypipe.cluster.tune import Ranking, run_trials
+        with refreshing(study, study.has_progress):
+            for trials, plan in planned:
+                from raypipe.cluster.tune import Ranking, run_trials
 
-            session.connect()
-            log.info(f"{len(trials)} run(s) to do, {plan.describe()}")
-            problems |= run_trials(trials, plan, Ranking(*ranked) if ranked and not trials[0].is_base else None)
-        yield problems
+                session.connect()
+                log.info(f"{len(trials)} run(s) to do, {plan.describe()}")
+                problems |= run_trials(trials, plan, Ranking(*ranked) if ranked and not trials[0].is_base else None)
+            yield problems
 
 
 def _plan(session: Session, trials: Sequence[Trial], sharing: Sharing) -> TrialPlan:

@@ -13,11 +13,12 @@ from raypipe.pose.angles import BINS, CORRECT_WITHIN_DEG, chance_learned, geomet
 from raypipe.pose.bin_priors import log_density
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs
-from raypipe.pose.metrics import score_views
+from raypipe.pose.metrics import rotation_error_deg, score_views
 from raypipe.pose.model import ViewpointModel
 from raypipe.pose.photos import Photos
 from raypipe.pose.predictor import Predictor
 from raypipe.pose.shared_photos import SharedPhotos
+from raypipe.pose.symmetry import nearest_equivalent
 from raypipe.randomness import Stream, uniforms
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.policy import draw_buckets
@@ -30,6 +31,7 @@ from raypipe.training.loop import Review, RoundEnd, Trainer
 from raypipe.training.steered import SteeredTask
 from raypipe.training.step import Tensors
 from renderers.meshes.library import MeshLibrary
+from renderers.storage import atomic_write
 
 UNSEEN_VIEWS = 600
 LEAST_MIRRORED = 0.5  # the share of a class's samples whose mirror views have to be drawn too
@@ -46,6 +48,7 @@ class PoseTask(SteeredTask):
         settings, grid = inputs.settings, inputs.settings.buckets
         self._inputs, self._settings, self._aim = inputs, settings, Aim(inputs, group)
         self._scene, self._classes, self._size = inputs.scene, inputs.classes, settings.backbone.size
+        self.predictions: dict[str, dict[str, np.ndarray]] = {}  # of the run's model, by set of photos
         self._adaptive = settings.sampler.policy == "adaptive"
         self._applies_prior = self._adaptive or settings.head.prior_at_prediction
         azimuths, elevations = grid.edges()
@@ -107,13 +110,14 @@ class PoseTask(SteeredTask):
         self._set_prior(model, prior)
         if self._val is None:
             return review
-        scores = self._score_photos(model, self._val)
+        scores = self._score_photos(self._predict_photos(model, self._val))
         metrics = {f"val_{name}": scores[name] for name in ("acc_pi_6", "median_error_deg", "azimuth_acc_24")}
         return replace(review, metrics=review.metrics | metrics, score=scores["acc_pi_6"])
 
     def finish(self, model: Any) -> dict[str, Any]:
         named = {"val": self._val, "test": self._shared(self._inputs.test)}
-        results = {name: self._score_photos(model, photos) for name, photos in named.items() if photos}
+        self.predictions = {name: self._predict_photos(model, photos) for name, photos in named.items() if photos}
+        results = {name: self._score_photos(photos) for name, photos in self.predictions.items()}
         if not self._settings.meshes:
             results["unseen_shapes"] = self._score_unseen_shapes(model)
         return results
@@ -142,11 +146,24 @@ class PoseTask(SteeredTask):
     def _shared(self, photos: Photos | None) -> SharedPhotos | None:
         return SharedPhotos(photos, self._classes, self._size, self._group) if photos else None
 
-    def _score_photos(self, model: ViewpointModel, shared: SharedPhotos) -> dict[str, Any]:
+    def _predict_photos(self, model: ViewpointModel, shared: SharedPhotos) -> dict[str, np.ndarray]:
+        photos, predicted = shared.photos, shared.apply(model.predict)[:, :3]
+        nearest = predicted.astype(np.float64)
+        for index, symmetry in enumerate(self._inputs.symmetries):
+            if (symmetry.turns > 1 or symmetry.flips) and (rows := shared.classes == index).any():
+                nearest[rows] = nearest_equivalent(nearest[rows], photos.angles_deg[rows], symmetry)
+        return {
+            "images": np.array(photos.images, str),
+            "classes": np.array(photos.classes),
+            "boxes": photos.boxes,
+            "true_deg": photos.angles_deg,
+            "predicted_deg": predicted,
+            "error_deg": rotation_error_deg(photos.angles_deg, nearest),
+        }
+
+    def _score_photos(self, photos: dict[str, np.ndarray]) -> dict[str, Any]:
         symmetries = dict(zip(self._classes, self._inputs.symmetries, strict=True))
-        return score_views(
-            shared.photos.classes, shared.photos.angles_deg, shared.apply(model.predict)[:, :3], symmetries
-        )
+        return score_views(photos["classes"].tolist(), photos["true_deg"], photos["predicted_deg"], symmetries)
 
     def _score_unseen_shapes(self, model: ViewpointModel) -> dict[str, Any]:
         """Other variants of the built-in shapes. `chance` scores each view with another's prediction."""
@@ -188,4 +205,9 @@ def train_worker(inputs: PoseInputs, run: RunFolder, group: Group, open_supply: 
     """One worker's part in a pose run. Returns the final scores."""
     settings = inputs.settings
     task = PoseTask(inputs, group, open_supply)
-    return Trainer(task, settings.training, settings.placement, run, group, settings.seed).fit()
+    results = Trainer(task, settings.training, settings.placement, run, group, settings.seed).fit()
+    if group.rank == 0:
+        for name, photos in task.predictions.items():
+            with atomic_write(run.path / f"predictions-{name}.npz") as file:
+                np.savez_compressed(file, **photos)  # type: ignore[arg-type]
+    return results

@@ -44,6 +44,10 @@ class RunFolder:
         return self.path / "results.json"
 
     @property
+    def report_file(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def checkpoint_folder(self) -> Path:
         return self.path / "checkpoints"
 

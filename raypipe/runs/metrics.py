@@ -1,6 +1,7 @@
 """metrics.jsonl: a JSON object per line, only ever appended to. docs/runs.md lists the events."""
 
 import json
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,23 @@ def read_events(file: Path, offset: int = 0) -> tuple[list[Event], int]:
         handle.seek(offset)
         whole = handle.read().rpartition(b"\n")
     return [json.loads(line) for line in whole[0].splitlines()], offset + len(whole[0]) + len(whole[1])
+
+
+def scalars(event: Event) -> dict[str, float]:
+    """The values of an event that are worth a curve."""
+    match event["event"]:
+        case "progress":
+            values = {name: event[name] for name in event.keys() & {"loss", "images_per_s", "data_wait_share"}}
+        case "round":
+            values = {name: x for name, x in event.items() if name.startswith("val_") or name == "sampling_entropy"}
+            if "probe_difficulty" in event:
+                values["probe_accuracy"] = 1 - event["probe_difficulty"]
+        case "cleaned":
+            total = event["kept"] + event["relabelled"] + event["dropped"]
+            values = {f"{action}_share": event[action] / total for action in ("relabelled", "dropped")}
+        case _:
+            values = {}
+    return {name: value for name, value in values.items() if math.isfinite(value)}
 
 
 class Meter:

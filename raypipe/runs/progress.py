@@ -12,6 +12,8 @@ from raypipe.runs.metrics import INTERVAL_S, Event, read_events
 
 log = logging.getLogger(__name__)
 
+UNSPOKEN = ("rendered", "cleaned")
+
 
 def counter(message: str, interval_s: float = INTERVAL_S) -> Callable[[int, int], None]:
     """Returns a function of `done` and `total` that logs `message`, formatted with them, now and then."""
@@ -27,7 +29,9 @@ def counter(message: str, interval_s: float = INTERVAL_S) -> Callable[[int, int]
 
 
 @contextmanager
-def showing_progress(metrics_file: Path) -> Iterator[None]:
+def showing_progress(metrics_file: Path, *listeners: Callable[[Event], None]) -> Iterator[None]:
+    """Each listener also gets every new event. One that fails is dropped with a warning."""
+    listening = list(listeners)
     with metrics_file.open("ab+") as handle:  # drop a line that a crash cut short
         handle.seek(0)
         start = handle.truncate(handle.read().rfind(b"\n") + 1)
@@ -39,7 +43,14 @@ def showing_progress(metrics_file: Path) -> Iterator[None]:
             last = finished.wait(0.25)
             events, offset = read_events(metrics_file, offset)
             for event in events:
-                log.info(f"[{event['stage']}] {describe(event)}" if "stage" in event else describe(event))
+                if event["event"] not in UNSPOKEN:
+                    log.info(f"[{event['stage']}] {describe(event)}" if "stage" in event else describe(event))
+                for listener in tuple(listening):
+                    try:
+                        listener(event)
+                    except Exception as error:  # whatever it is, the run matters more
+                        log.warning(f"{type(listener).__name__} gets no more metrics ({error!r})")
+                        listening.remove(listener)
 
     thread = threading.Thread(target=follow, args=(start,), daemon=True)
     thread.start()

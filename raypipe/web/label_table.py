@@ -56,9 +56,13 @@ def write_label_table(path: Path, images: ImageList, labels: np.ndarray, confide
 
 
 def read_label_table(path: Path, images: ImageList) -> np.ndarray:
-    """(N,) int32 labels after the table's decisions, -1 for dropped images. Unlisted images keep theirs."""
-    pieces, id_pieces = [], []
-    for table in stream_table(path, ("id", "label"), ("given", "action")):
+    """(N,) int32 labels after the table's decisions, -1 for dropped images. Unlisted images keep theirs.
+
+    With a column `amends`, they take their labels from the table that it names, relative to this one's folder.
+    """
+    pieces, id_pieces, amended = [], [], set()
+    for table in stream_table(path, ("id", "label"), ("given", "action", "amends")):
+        amended |= set(table.columns.get("amends", ())) - {""}
         has_actions = "action" in table.columns
         id_pieces.append(pa.array(table.texts("id"), TEXT))
         names = [_places(table, column, images.classes) for column in ("given", "label")]
@@ -93,10 +97,24 @@ def read_label_table(path: Path, images: ImageList) -> np.ndarray:
                 )
             label = _settle(given, label, action, None if written is None else written[rows], refuse)
 
-    result = images.labels.astype(np.int32)
+    result = _amended(path, amended, images) if amended else images.labels.astype(np.int32)
     result[rows] = label
     refuse(result[rows] != label, "is listed again further down with another decision. Keep one of the rows.")
     return result
+
+
+def _amended(path: Path, names: set[str], images: ImageList) -> np.ndarray:
+    if len(names) > 1:
+        raise InputError(f"{path} amends {some_of(sorted(names))}. Keep the corrections of one table.")
+    base = path.parent / names.pop()
+    if not base.is_file():
+        raise InputError(
+            f"{path} holds only corrections to {base}, which does not exist. "
+            "Move it into the run's folder, beside the report.html that saved it."
+        )
+    if "amends" in next(stream_table(base, ("id", "label"), ("amends",), rows=1)).columns:
+        raise InputError(f"{path} amends {base}, which holds only corrections too. Name a whole label table.")
+    return read_label_table(base, images)
 
 
 def _settle(

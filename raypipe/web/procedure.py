@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from raypipe.runs.folder import RunFolder
+from raypipe.runs.metrics import MetricsLog
 from raypipe.sampleahead.supply import Batch
 from raypipe.training.checkpoints import read_tensors, write_tensors
 from raypipe.training.group import Group
@@ -90,6 +91,7 @@ def _cleaned(stage: Stage, pool: Pool) -> np.ndarray:
         write_label_table(round_.table_file, inputs.images, labels, confidence)
         write_tensors(round_.labels_file, {"labels": torch.from_numpy(labels)})
         counts = count_actions(inputs.images.labels, labels)
+        MetricsLog(stage.run.metrics_file).add("cleaned", round=stage.number, **counts)
         log.info(f"{round_.table_file}: {', '.join(f'{count:,} {action}' for action, count in counts.items())}")
     return read_tensors(round_.labels_file)["labels"].numpy()
 

@@ -85,6 +85,9 @@ def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_pat
     assert "2 render actor(s)" in done.stdout and "val_acc_pi_6" in done.stdout
     results = RunFolder(tmp_path / "run").results()
     assert (results["val"]["count"], results["test"]["count"]) == (2, 3)
+    report = tmp_path / "run" / "report.html"
+    assert f"Report: {report}" in done.stdout and list(report.parent.glob("tensorboard/events.*"))
+    assert all(part in report.read_text() for part in ("Photos: validation", "Photos: test", " rendering."))
 
 
 @pytest.mark.parametrize(
