@@ -5,6 +5,7 @@ import json
 from benchmarks.cleaning import cleaning, planning
 from benchmarks.generate import generate
 from benchmarks.labels import labels
+from benchmarks.manual import manual
 from benchmarks.mesh_cache import mesh_cache
 from benchmarks.pool import pool
 from benchmarks.pose import pose
@@ -20,7 +21,7 @@ from benchmarks.web_predict import web_commands, web_crops, web_relabel
 from raypipe.cli.console import new_app, run_app
 
 BENCHMARKS = (
-    *(render, render_wide, mesh_cache, pool, generate, step, pose, sampling, start),
+    *(render, render_wide, mesh_cache, pool, generate, step, pose, sampling, start, manual),
     *(web_input, web_job, web_crops, web_relabel, web_commands),
     *(web, labels, planning, cleaning),
 )

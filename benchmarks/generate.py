@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.memory import peaks_by_quarter, watching_memory
-from benchmarks.workload import real_scene
+from benchmarks.workload import RAYPIPE, real_scene
 
-COMMAND = (sys.executable, "-c", "from raypipe.cli import main; main()", "render")
+COMMAND = (*RAYPIPE, "render")
 
 
 def generate(count: int = 100_000, size: int = 299, cores: int = 2) -> dict[str, Any]:

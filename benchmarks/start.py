@@ -8,10 +8,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workload import data_folder
+from benchmarks.workload import RAYPIPE, data_folder
 from raypipe.runs.metrics import read_events
 
-COMMAND = (sys.executable, "-c", "from raypipe.cli import main; main()")
 SAMPLE = "import sys, raypipe; raypipe.SyntheticViews([sys.argv[1]], size=299).sample(1)"
 
 
@@ -28,16 +27,16 @@ def _once(folder: Path) -> dict[str, float]:
     mesh = min(data_folder("pose/shapenet_v2").rglob("*.obj"))
     image = min(data_folder("pose/backgrounds").rglob("*.jpg"))
     times = {
-        "help": _time(*COMMAND, "--help"),
-        "render_one_view": _time(*COMMAND, "render", mesh, "--count", "1", "--out", folder / "views"),
+        "help": _time(*RAYPIPE, "--help"),
+        "render_one_view": _time(*RAYPIPE, "render", mesh, "--count", "1", "--out", folder / "views"),
         "python_one_view": _time(sys.executable, "-c", SAMPLE, mesh),
     }
     for task, options in (("pose", ("--class", "car")), ("web", ())):
         began, run = time.time(), folder / task
-        times[f"{task}_tiny"] = _time(*COMMAND, task, "train", "--preset", "tiny", "--out", run)
+        times[f"{task}_tiny"] = _time(*RAYPIPE, task, "train", "--preset", "tiny", "--out", run)
         ready = next(event for event in read_events(run / "metrics.jsonl")[0] if event["event"] == "ready")
         times[f"{task}_tiny_first_step"] = ready["time"] - began
-        times[f"{task}_predict"] = _time(*COMMAND, task, "predict", run, image, *options)
+        times[f"{task}_predict"] = _time(*RAYPIPE, task, "predict", run, image, *options)
     return times
 
 

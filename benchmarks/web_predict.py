@@ -1,7 +1,6 @@
 """144-crop evaluation and relabelling beside a plain timm loop, and the commands on large photos."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ import psutil
 from typer import Option
 
 from benchmarks.web_workload import CLASSES, Files, Photos, Work, gpu_settings, jpeg_files, steady_rate, untrained_run
+from benchmarks.workload import RAYPIPE
 from raypipe.cli.options import Set
 from raypipe.cluster.plan import make_plan
 from raypipe.cluster.session import Session
@@ -119,7 +119,7 @@ def web_commands(
 
 
 def _command(*arguments: Any) -> dict[str, float]:
-    command = [sys.executable, "-c", "from raypipe.cli import main; main()", "web", *map(str, arguments)]
+    command = [*RAYPIPE, "web", *map(str, arguments)]
     began, peak, used = time.perf_counter(), 0, 0.0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
     while process.poll() is None:  # the kernel's own peak would include this process's

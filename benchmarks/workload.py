@@ -1,6 +1,7 @@
 """The data that benchmarks share."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from raypipe.settings import build
 from renderers.backgrounds import Backgrounds
 from renderers.errors import InputError
 from renderers.views import Meshes
+
+RAYPIPE = (sys.executable, "-c", "from raypipe.cli import main; main()")  # the command, installed or not
 
 
 def data_folder(name: str) -> Path:

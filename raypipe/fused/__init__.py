@@ -10,13 +10,13 @@ from torch import nn
 def fuse(model: nn.Module) -> None:
     """Give the kernels to every such network in a placed model, if they suit its device."""
     for module in model.modules():
-        if type(module) is InceptionResnetV2 and _suits(next(module.parameters()).device):
+        if type(module) is InceptionResnetV2 and suits(next(module.parameters()).device):
             from raypipe.fused.network import Fused
 
             Fused.adopt(module)
 
 
-def _suits(device: torch.device) -> bool:
+def suits(device: torch.device) -> bool:
     if device.type != "cuda" or torch.version.hip or torch.cuda.get_device_capability(device) != (9, 0):
         return False
     try:

@@ -102,7 +102,10 @@ class Predictor:
         files = {row: Path(image) for row, image in enumerate(images) if isinstance(image, str | PathLike)}
         crops = dict(zip(files, read_crops(list(files.values()), boxes[list(files)], self._size), strict=True))
         return np.stack(
-            [crops[row] if row in files else crop(_rgb(x), boxes[row], self._size) for row, x in enumerate(images)]
+            [
+                crops[row] if row in files else crop(as_picture(x), boxes[row], self._size)
+                for row, x in enumerate(images)
+            ]
         )
 
     def _answer_crops(self, crops: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -120,7 +123,7 @@ class Predictor:
         return score_views(photos.classes, photos.angles_deg, predicted, self.symmetries) | detected
 
 
-def _rgb(image: Any) -> Image.Image:
+def as_picture(image: Any) -> Image.Image:
     if isinstance(image, Image.Image):
         return to_rgb(ImageOps.exif_transpose(image))
     pixels = np.asarray(image)

@@ -110,5 +110,5 @@ class _PictureSource:
             except OSError as error:
                 return InputError(f"{picture}: cannot be read ({error.strerror}). Name an image file.")
         file = io.BytesIO()
-        pose._rgb(picture).save(file, "PPM")
+        pose.as_picture(picture).save(file, "PPM")
         return file.getvalue()

@@ -92,9 +92,9 @@ def fused() -> str:
     _need_gpu()
     import torch
 
-    from raypipe.fused import _suits
+    from raypipe.fused import suits
 
-    if not (suited := [i for i in range(torch.cuda.device_count()) if _suits(torch.device("cuda", i))]):
+    if not (suited := [i for i in range(torch.cuda.device_count()) if suits(torch.device("cuda", i))]):
         raise Unused("they need a Hopper GPU (H100, H200) and Triton; the general path is used")
     return f"Inception-ResNet-v2 uses them on GPU {', '.join(map(str, suited))}"
 
