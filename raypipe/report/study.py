@@ -24,7 +24,7 @@ def add_study(page: Page, study: RunFolder, config: dict[str, Any]) -> None:
         for stage, curves in curves_of(read_events(run.metrics_file)[0]).items()
     }
     if drawn := charts(dict(list(lines.items())[:MOST_LINES])):
-        text = f"Against the images trained on; at most {MOST_LINES} lines. `raypipe report` also takes a single run."
+        text = f"Against the images trained on; at most {MOST_LINES} lines."
         page.add("curves", "Curves", text, data=drawn)
     if results:
         plots = [encode(read_rgb(study.path / name), 2000, 92) for name in results["plots"]]
