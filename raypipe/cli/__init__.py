@@ -5,10 +5,12 @@ from raypipe.cli.console import new_app, run_app
 from raypipe.cli.doctor import doctor
 from raypipe.cli.export import export
 from raypipe.cli.render import render
+from raypipe.cli.report import report
 
 app = new_app("Train vision models where clean labels are scarce.")
 app.command()(pose.demo)
 app.command()(render)
+app.command()(report)
 app.command()(studies.compare)
 app.command()(studies.sweep)
 app.command()(export)
