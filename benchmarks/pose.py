@@ -1,5 +1,6 @@
 """The pose job through Ray, start-up included: its speed, and its accuracy on real photos."""
 
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from benchmarks.memory import peaks_by_quarter, watching_memory
-from benchmarks.stock import stock_images_per_s
+from benchmarks.stock import time_stock_job
 from benchmarks.workload import data_folder, real_scene
 from raypipe.cli.options import Set, overlay
 from raypipe.pose.settings import POSE, PoseSettings
@@ -41,8 +42,10 @@ def pose(
     figures |= {"first_step_s": events["ready"]["time"] - began, "warm_up_s": events["ready"]["seconds"]}
     figures |= {name: events["trained"][name] for name in ("samples", "images_per_s", "data_wait_share")}
     figures["round_ends_s"] = [event["seconds"] for event in history if event["event"] == "round"]
+    figures["micro_batch"] = events["ready"]["micro_batch"]
     if stock:
-        figures["stock_images_per_s"] = stock_images_per_s(build(PoseSettings, POSE.presets[preset], asked), stock)
+        print(figures, file=sys.stderr)
+        figures |= time_stock_job(build(PoseSettings, POSE.presets[preset], asked), stock)
         figures["ratio"] = figures["images_per_s"] / figures["stock_images_per_s"]
     if score:
         from raypipe.pose.predictor import Predictor

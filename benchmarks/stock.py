@@ -39,13 +39,18 @@ class Painter:
         buckets = draw_buckets(self._scene.prior, np.random.default_rng(start).random(count))
         return self._planner.plan(Stream.TRAINING, start, buckets)
 
+    def driver(self) -> str:
+        from OpenGL import GL
+
+        return GL.glGetString(GL.GL_RENDERER).decode()
+
     def draw(self, start: int, count: int) -> tuple[np.ndarray, ...]:
         views = self._views(start, count)
         classes = self._scene.meshes.class_of[views["mesh"]].astype(np.int64)
         return self._renderer.render(views).images, classes, views["angles_deg"].astype(np.float32)
 
 
-def stock_images_per_s(settings: PoseSettings, seconds: float) -> float:
+def time_stock_job(settings: PoseSettings, seconds: float) -> dict[str, Any]:
     """With no probes, checkpoints or lens effects. Every core that the trainer can spare has an actor."""
     gpu, scene = settings.placement.device == "cuda", Scene.open(settings)
     with Session() as session, tempfile.TemporaryDirectory() as folder:
@@ -57,10 +62,11 @@ def stock_images_per_s(settings: PoseSettings, seconds: float) -> float:
         session.connect()
         painter = ray.remote(num_cpus=0)(Painter)
         painters = [painter.remote(scene, settings.backbone.size, gpu) for _ in range(cpus - 2 if gpu else cpus)]
-        ray.get([actor.draw.remote(0, 1) for actor in painters])
+        (driver,) = set(ray.get([actor.driver.remote() for actor in painters]))
         # On CPUs the trainer shares every core with an actor, where more threads would only spin.
         plan = Plan(1, 2 if gpu else 1, gpu, 0, 0, False)
-        return run_workers(partial(_train, settings, len(scene.meshes.classes), painters, seconds), plan, Path(folder))
+        rate = run_workers(partial(_train, settings, len(scene.meshes.classes), painters, seconds), plan, Path(folder))
+    return {"stock_images_per_s": rate, "stock_actors": len(painters), "opengl": driver}
 
 
 def _train(settings: PoseSettings, classes: int, painters: list[Any], seconds: float, group: Any) -> float:

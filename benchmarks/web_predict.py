@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from benchmarks.workload import RAYPIPE
 from raypipe.cli.options import Set
 from raypipe.cluster.plan import make_plan
 from raypipe.cluster.session import Session
+from raypipe.cluster.web_job import ray_executor
 from raypipe.web.lists import ImageList, read_list
 from raypipe.web.settings import WebSettings
 from renderers.errors import InputError
@@ -61,8 +61,8 @@ def web_relabel(
     assignments: Set = None,
 ) -> dict[str, Any]:
     """Judge every file through Ray Data's actor pool. The rate is over the last two thirds, when all has started."""
-    if files < 20_000:
-        raise InputError("Blocks arrive in bursts, so a few give no true rate. Use --files 20000 or more.")
+    if files < 30_000:
+        raise InputError("Blocks arrive in bursts, so a few give no true rate. Use --files 30000 or more.")
     data = jpeg_files(work, photos, files)
 
     from torchvision.transforms import v2
@@ -80,9 +80,7 @@ def web_relabel(
         plan = make_plan(session.nodes(), settings.placement, settings.training.batch, renders=False)
         session.connect()
 
-        from raypipe.cluster.data import Readers
-
-        pool = partial(Readers(plan.workers * plan.loaders, plan.loader_cpus, stored_side(size)).pool, plan)
+        pool = ray_executor(plan, settings, run.path).pool
 
         def timed_pool(*arguments: Any) -> Iterator[Any]:
             for batch in pool(*arguments):

@@ -1,7 +1,6 @@
 """Reading images, and predicting for them with an actor pool, through Ray Data."""
 
 import logging
-import threading
 import warnings
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -117,13 +116,12 @@ class JudgeActor:
         keep_freed_memory()
         torch.set_num_threads(plan.worker_cpus)
         device = torch.device(0 if plan.gpu else "cpu")
-        self._judge, self._prefetch, self._turn = ray.get(open_judge)(device), Prefetcher(device), threading.Lock()
+        self._judge, self._prefetch = ray.get(open_judge)(device), Prefetcher(device)
 
     def __call__(self, batch: Batch) -> Batch:
         """The judge gets the pictures as tensors on its device."""
         pictures = self._prefetch.fetch({name: batch[name] for name in batch.keys() & {"pixels", "shapes"}})
-        with self._turn:
-            return self._judge(batch | pictures)
+        return self._judge(batch | pictures)
 
 
 def _read_block(read: Any, block: Batch) -> Batch:

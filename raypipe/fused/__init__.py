@@ -1,6 +1,7 @@
 """Triton kernels that stand in for timm's Inception-ResNet-v2 on Hopper GPUs."""
 
 import subprocess
+from functools import cache
 
 import torch
 from timm.models.inception_resnet_v2 import InceptionResnetV2
@@ -17,8 +18,12 @@ def fuse(model: nn.Module) -> None:
 
 
 def suits(device: torch.device) -> bool:
-    if device.type != "cuda" or torch.version.hip or torch.cuda.get_device_capability(device) != (9, 0):
-        return False
+    hopper = device.type == "cuda" and not torch.version.hip and torch.cuda.get_device_capability(device) == (9, 0)
+    return hopper and triton_works()
+
+
+@cache
+def triton_works() -> bool:
     try:
         import triton
 

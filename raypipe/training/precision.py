@@ -33,10 +33,10 @@ def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
 @contextmanager
 def evaluating(model: nn.Module, precision: str = "auto") -> Iterator[None]:
     """Compiled blocks run uncompiled here: compiling them again would cost more than it saves."""
-    was_training = model.training
     with ExitStack() as stack:
-        stack.callback(model.train, was_training)
-        model.eval()
+        if model.training:
+            stack.callback(model.train)
+            model.eval()
         stack.enter_context(torch.no_grad())
         stack.enter_context(autocast(next(model.parameters()).device, precision))
         stack.enter_context(torch.compiler.set_stance("force_eager"))

@@ -49,7 +49,7 @@ class Placement(Settings):
     loaders: int | None = Field(default=None, ge=1)  # CPU processes per worker that render or decode
     micro_batch: int | None = Field(default=None, ge=1)  # by default as much of a worker's shard as fits
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    compile: bool = True  # on GPUs
+    compile: bool = True
     checkpoint_minutes: float = Field(default=10, gt=0)  # within a round
 
     def per_pass(self, batch: int, workers: int) -> int:

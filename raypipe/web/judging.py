@@ -1,6 +1,7 @@
 """From a trained round to cleaned labels."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,6 +11,7 @@ import torch
 from raypipe.runs.folder import RunFolder
 from raypipe.sampleahead.supply import Batch
 from raypipe.training.precision import evaluating
+from raypipe.training.prefetch import copy_back
 from raypipe.web.cleaning import DROP, clean
 from raypipe.web.crops import stored_side
 from raypipe.web.evidence import Evidence, collect, select, summarise
@@ -33,6 +35,7 @@ class Judge:
         self, round_: Round, settings: WebSettings, labels: np.ndarray, folds: np.ndarray, device: torch.device
     ) -> None:
         self._settings, self._labels, self._folds, self._device = settings, labels, folds, device
+        self._turn = threading.Lock()  # threads take turns to queue work, and wait for it side by side
         self._ensemble = load_ensemble(
             round_.ensemble_state(settings.checkpoint), settings.backbone, device, settings.placement
         )
@@ -44,14 +47,16 @@ class Judge:
     def probabilities(self, batch: Batch) -> np.ndarray:
         rows, ensemble = batch["row"], self._ensemble
         pictures = {name: torch.as_tensor(batch[name], device=self._device) for name in ("pixels", "shapes")}
-        crops = centre_views(self._settings.backbone.size, 1, self._settings.placement.compile, pictures)
-        folds = np.maximum(self._folds[rows], -1)
-        probabilities = np.empty((len(rows), ensemble.weights.shape[1]), np.float32)
-        with evaluating(ensemble, self._settings.placement.precision):
+        folds, placement = np.maximum(self._folds[rows], -1), self._settings.placement
+        queued = []
+        with self._turn, evaluating(ensemble, placement.precision):
+            crops = centre_views(self._settings.backbone.size, 1, placement.compile, pictures)
             for fold in np.unique(folds).tolist():
-                model = ensemble if fold < 0 else ensemble.members[fold]
-                own = folds == fold
-                probabilities[own] = model.probabilities(crops if own.all() else crops[own]).cpu().numpy()
+                model, own = ensemble if fold < 0 else ensemble.members[fold], folds == fold
+                queued.append((own, copy_back(model.probabilities(crops if own.all() else crops[own]))))
+        probabilities = np.empty((len(rows), ensemble.weights.shape[1]), np.float32)
+        for own, wait in queued:
+            probabilities[own] = wait()
         return probabilities
 
 

@@ -44,7 +44,7 @@ class Predictor:
         else:
             state = read_tensors(run.model_file)
         self._device = torch.device(torch.cuda.current_device() if torch.cuda.is_available() else "cpu")
-        self.ensemble = load_ensemble(state, self.settings.backbone, self._device)
+        self.ensemble = load_ensemble(state, self.settings.backbone, self._device, self.settings.placement)
 
     def predict(self, images: ImageList, crops: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows that can be read, their five most likely classes, and these classes' probabilities."""
@@ -86,7 +86,10 @@ class Predictor:
                 partial(centre_views, size, crops, compiled),
             )
         done, show = 0, counter("Predicted {done} of {total} images")
-        with evaluating(self.ensemble), closing(Prefetcher(self._device)) as prefetch:
+        with (
+            evaluating(self.ensemble, self.settings.placement.precision),
+            closing(Prefetcher(self._device)) as prefetch,
+        ):
             for probabilities in predict_batches(self.ensemble, views, batches, math.ceil(total / batch), prefetch):
                 take(probabilities)
                 done += len(probabilities)

@@ -8,6 +8,7 @@ import math
 
 import torch
 
+from raypipe.fused import triton_works
 from raypipe.web.packing import longest_side
 
 # The bicubic kernel's slope at distance 1.
@@ -41,7 +42,7 @@ def resample(pixels: torch.Tensor, shapes: torch.Tensor, taps: Taps, mix: torch.
     """float32 (N, size, size, 3), with each image's colours multiplied by its (3, 3) matrix in `mix`."""
     lines, weights = taps
     count, _, size, _ = lines.shape
-    if not compiled:
+    if not compiled or (pixels.is_cuda and not triton_works()):
         return _resample_plainly(pixels, shapes, lines, weights, mix)
     result = weights.new_empty((count, size, size, 3))
     arrays = [tensor.contiguous() for tensor in (pixels, 3 * shapes[:, 1], lines, weights, mix, result)]

@@ -124,4 +124,4 @@ def load_ensemble(
     ensemble = Ensemble(members, np.zeros((models, classes)))
     ensemble.load_state_dict(state)
     place(ensemble, device, placement)
-    return ensemble
+    return ensemble.eval()
