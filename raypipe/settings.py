@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import pydantic
 import yaml
@@ -56,7 +56,8 @@ def _explain(kind: Any, problem: Any) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         for parent in problem["loc"][:-1]:
-            kind = kind.model_fields[parent].annotation
+            section = kind.model_fields[parent].annotation
+            kind = next(each for each in (*get_args(section), section) if hasattr(each, "model_fields"))
         return f"{key} is not a setting. The keys at that level are: {', '.join(kind.model_fields)}."
     message = problem["msg"].removeprefix("Value error, ")
     if isinstance(problem["input"], dict):

@@ -1,6 +1,7 @@
 """Options that several commands share, and how they become settings."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from typer import Option
@@ -14,15 +15,43 @@ ViewPrior = Annotated[Path | None, Option(metavar="CSV", help="Where views lie: 
 Up = Annotated[str | None, Option(metavar="AXIS", help="The meshes' up axis, such as +y.")]
 Front = Annotated[str | None, Option(metavar="AXIS", help="The axis that the meshes face, such as +z.")]
 Workers = Annotated[int | None, Option(help="Data-parallel workers; by default one per GPU.")]
+WholeSphere = Annotated[bool, Option("--whole-sphere", help="Views from all sides, at any tilt.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
+SETTINGS_OF = {
+    "pose": "raypipe.pose.settings:PoseSettings",
+    "digits": "raypipe.digits.settings:DigitsSettings",
+    "web": "raypipe.web.settings:WebSettings",
+}
 
-def overlay(config: Path | None, assignments: list[str] | None, options: dict[str, Any]) -> dict[str, Any]:
-    """The config file, then --set, then the options that were given."""
-    from raypipe.settings import merge, parse_assignments, read_yaml
+
+def overlay(
+    config: Path | None, assignments: list[str] | None, options: dict[str, Any], sphere: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The config file, then what --whole-sphere stands for, then --set, then the options that were given."""
+    from raypipe.settings import merge, parse_assignments
+    from raypipe.studies.arms import without_rule
 
     given = {key: value for key, value in options.items() if value is not None}
-    from_file = read_yaml(config) if config else {}
-    if "raypipe_format" in from_file:  # an earlier run's config.yaml
-        from_file = from_file["settings"]
-    return merge(from_file, parse_assignments(assignments or []), given)
+    assigned = parse_assignments(assignments or [])
+    return merge(without_rule(_read_config(config), assigned), sphere or {}, assigned, given)
+
+
+def inherited_rule(config: Path | None, assignments: list[str] | None) -> list[str]:
+    """The sampler's keys that come with the config file's policy, and so do not hold for another."""
+    from raypipe.settings import flatten, parse_assignments
+    from raypipe.studies.arms import POLICY, RULE
+
+    from_file, assigned = (dict(flatten(x)) for x in (_read_config(config), parse_assignments(assignments or [])))
+    return [key for key in RULE if POLICY in from_file and key not in assigned]
+
+
+def _read_config(config: Path | None) -> dict[str, Any]:
+    """Keys that an earlier run's config.yaml lacks get their defaults, as when it resumes, and not a preset's."""
+    from raypipe.settings import build, read_yaml
+
+    content = read_yaml(config) if config else {}
+    if "raypipe_format" not in content:
+        return content
+    kind = SETTINGS_OF.get(content.get("of", content.get("task")))  # a dataset has no task, and no presets
+    return build(resolve_name(kind), content["settings"]).model_dump(mode="json") if kind else content["settings"]

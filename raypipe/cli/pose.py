@@ -7,7 +7,20 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from raypipe.cli.console import new_app
-from raypipe.cli.options import AsJson, Backgrounds, Config, Front, Out, Seed, Set, Up, ViewPrior, Workers, overlay
+from raypipe.cli.options import (
+    AsJson,
+    Backgrounds,
+    Config,
+    Front,
+    Out,
+    Seed,
+    Set,
+    Up,
+    ViewPrior,
+    WholeSphere,
+    Workers,
+    overlay,
+)
 from raypipe.cli.scores import format_scores
 
 app = new_app("Viewpoint models: trained on renders, scored on photos.")
@@ -34,7 +47,7 @@ def train(
     test: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that are only scored.")] = None,
     up: Up = None,
     front: Front = None,
-    whole_sphere: Annotated[bool, Option("--whole-sphere", help="Views from all sides, at any tilt.")] = False,
+    whole_sphere: WholeSphere = False,
     preset: Annotated[str | None, Option(help="tiny, demo, cpu, gpu, accurate or paper; else gpu or cpu.")] = None,
     config: Config = None,
     assignments: Set = None,
@@ -43,7 +56,6 @@ def train(
 ) -> None:
     """Train on renders that SampleAhead steers. The same command again resumes."""
     from raypipe.pose.settings import WHOLE_SPHERE
-    from raypipe.settings import merge
 
     options = {
         "meshes": meshes or None,
@@ -59,7 +71,7 @@ def train(
         "seed": seed,
         "placement.workers": workers,
     }
-    _train(out, preset, merge(WHOLE_SPHERE if whole_sphere else {}, overlay(config, assignments, options)))
+    _train(out, preset, overlay(config, assignments, options, WHOLE_SPHERE if whole_sphere else None))
 
 
 def _train(out: Path | None, preset: str | None, settings: dict[str, Any]) -> None:

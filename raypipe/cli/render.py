@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from raypipe.cli.options import Backgrounds, Config, Front, Seed, Set, Up, ViewPrior, overlay
+from raypipe.cli.options import Backgrounds, Config, Front, Seed, Set, Up, ViewPrior, WholeSphere, overlay
 from renderers.errors import InputError
 
 Angle = Annotated[float | None, Option(metavar="DEG", help="Fix this angle; it is random by default.")]
@@ -22,7 +22,7 @@ def render(
     tilt: Angle = None,
     backgrounds: Backgrounds = None,
     view_prior: ViewPrior = None,
-    whole_sphere: Annotated[bool, Option("--whole-sphere", help="Views from all sides, at any tilt.")] = False,
+    whole_sphere: WholeSphere = False,
     from_run: Annotated[Path | None, Option(metavar="RUN", help="Draw views as this pose run last did.")] = None,
     layers: Annotated[str | None, Option(help="Any of mask (default), instances, depth, normals, coordinates.")] = None,
     format: Annotated[str | None, Option(help="folder (the default), coco, bop or webdataset.")] = None,
@@ -46,7 +46,6 @@ def render(
     from raypipe.datasets.preview import write_previews
     from raypipe.pose.scene import Scene
     from raypipe.pose.settings import WHOLE_SPHERE
-    from raypipe.settings import merge
 
     options = {
         "meshes": meshes or None,
@@ -73,7 +72,7 @@ def render(
     sphere = {
         key: value for key, value in WHOLE_SPHERE.items() if whole_sphere and key.startswith(("buckets", "views"))
     }
-    settings = dataset_settings(merge(sphere, overlay(config, assignments, options)))
+    settings = dataset_settings(overlay(config, assignments, options, sphere))
     if preview:
         print(*write_previews(Scene.open(settings), out), sep="\n")
     else:

@@ -7,7 +7,19 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-from raypipe.cli.options import AsJson, Backgrounds, Config, Front, Seed, Set, Up, ViewPrior, overlay
+from raypipe.cli.options import (
+    AsJson,
+    Backgrounds,
+    Config,
+    Front,
+    Seed,
+    Set,
+    Up,
+    ViewPrior,
+    WholeSphere,
+    inherited_rule,
+    overlay,
+)
 from raypipe.cli.study_tables import format_comparison, format_sweep
 from raypipe.cli.web import LabelColumn, Mini
 
@@ -47,6 +59,7 @@ def compare(
     val: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that choose each run's best round.")] = None,
     up: Up = None,
     front: Front = None,
+    whole_sphere: WholeSphere = False,
     preset: Preset = None,
     config: Config = None,
     assignments: Set = None,
@@ -75,8 +88,11 @@ def compare(
         "seed": seed,
         "placement.workers": workers,
     }
-    settings = overlay(config, assignments, options)
-    asked = ComparisonRequest(arms or (), _parse_budgets(budgets), seeds, tests or (), reference, reach or ())
+    settings = overlay(config, assignments, options, _sphere(task, whole_sphere))
+    inherited = inherited_rule(config, assignments)
+    asked = ComparisonRequest(
+        arms or (), _parse_budgets(budgets), seeds, tests or (), reference, reach or (), inherited
+    )
     study, results = study_job.compare(task, Request(out, preset, settings), asked, Sharing(concurrency, per_gpu))
     _print(results, as_json, format_comparison(results), study.path, "runs.csv")
 
@@ -111,6 +127,7 @@ def sweep(
     rounds: Annotated[int | None, Option(help="For web: of cleaning and fine-tuning.")] = None,
     up: Up = None,
     front: Front = None,
+    whole_sphere: WholeSphere = False,
     preset: Preset = None,
     config: Config = None,
     assignments: Set = None,
@@ -146,10 +163,20 @@ def sweep(
         "seed": seed,
         "placement.workers": workers,
     }
-    request = Request(out, preset, overlay(config, assignments, options))
-    asked = SweepRequest(vary or (), trials, metric, early_stopping)
+    request = Request(out, preset, overlay(config, assignments, options, _sphere(task, whole_sphere)))
+    asked = SweepRequest(vary or (), trials, metric, early_stopping, inherited_rule(config, assignments))
     study, results = study_job.sweep(task, request, asked, Sharing(concurrency, per_gpu))
     _print(results, as_json, format_sweep(results), study.path, "best.yaml, trials.csv")
+
+
+def _sphere(task: str, whole_sphere: bool) -> dict[str, Any] | None:
+    if not whole_sphere:
+        return None
+    if task != "pose":
+        raise BadParameter("it is only for pose", param_hint="--whole-sphere")
+    from raypipe.pose.settings import WHOLE_SPHERE
+
+    return WHOLE_SPHERE
 
 
 def _parse_budgets(text: str | None) -> list[int]:

@@ -3,10 +3,13 @@
 import logging
 from dataclasses import dataclass, replace
 
-from raypipe.datasets.settings import DatasetSettings
+from raypipe.datasets.settings import LEAST_PIXELS, DatasetSettings, FrameSettings
 from raypipe.datasets.trained import final_probabilities, settings_of_run
+from raypipe.pose.photos import names_and_sizes
 from raypipe.pose.scene import Scene
+from raypipe.pose.symmetry import warn_of_false_symmetry
 from raypipe.settings import Overlay, build
+from renderers.errors import InputError
 from renderers.meshes.library import MeshLibrary
 from renderers.storage import digest
 
@@ -33,6 +36,10 @@ class DatasetInputs:
     @classmethod
     def open(cls, settings: DatasetSettings) -> "DatasetInputs":
         scene, distractors = Scene.open(settings), None
+        if settings.frame:
+            _check_distance(settings.frame, scene.meshes)
+        if settings.format == "bop":
+            warn_of_false_symmetry(scene.meshes, scene.meshes.symmetries())
         if settings.from_run:
             scene = replace(scene, prior=final_probabilities(settings.from_run, scene.meshes.classes, settings.buckets))
         if settings.frame and settings.frame.distractor_meshes:
@@ -43,10 +50,29 @@ class DatasetInputs:
 
     def digests(self) -> dict[str, str]:
         """What each input holds, by name."""
-        photos = [(path.name, path.stat().st_size) for path in self.scene.backgrounds.photos if path.exists()]
-        return {
+        digests = {
             "meshes": digest(self.scene.meshes.identity()),
-            "backgrounds": digest(photos),
+            "backgrounds": digest(names_and_sizes(self.scene.backgrounds.photos)),
             "the distribution of views": digest(self.scene.prior.astype("f4").tobytes()),
             "distractors": digest(self.distractors and self.distractors.identity()),
         }
+        if self.settings.format == "bop":
+            digests["symmetries"] = digest([(each.turns, each.flips) for each in self.scene.meshes.symmetries()])
+        return digests
+
+
+def _check_distance(frame: FrameSettings, meshes: MeshLibrary) -> None:
+    if not frame.distance:
+        return
+    sizes = [float(meshes[index].placement[3]) for index in range(len(meshes))]
+    nearest, farthest = max(sizes) / 2, min(sizes) * frame.camera().focal.mean() / LEAST_PIXELS
+    if frame.distance[0] < nearest:
+        problem = f"below {nearest:.4g} the camera is inside one"
+    elif frame.distance[1] > farthest:
+        problem = f"beyond {farthest:.4g} one is under {LEAST_PIXELS} pixels across"
+    else:
+        return
+    raise InputError(
+        f"frame.distance = {list(frame.distance)}: the meshes' diagonals are {min(sizes):.4g} to {max(sizes):.4g}, so "
+        f"{problem}. Give it in the meshes' own units, or use frame.fill."
+    )

@@ -15,6 +15,8 @@ Layer = Literal["mask", "instances", "depth", "normals", "coordinates"]
 Side = Annotated[int, Field(ge=2, le=MAX_SIZE)]
 Range = tuple[PositiveFloat, PositiveFloat]
 
+LEAST_PIXELS = 2  # across an object's diagonal
+
 
 class FrameSettings(Settings):
     """Whole frames from one camera, in place of crops."""
@@ -35,6 +37,12 @@ class FrameSettings(Settings):
             raise ValueError("intrinsics should be fx,fy,cx,cy in pixels, and this focal length is too short for that")
         if any(low > high for low, high in filter(None, (self.fill, self.distance))):
             raise ValueError("fill and distance should be [least, most]")
+        camera, side = self.camera(), min(self.size)
+        if (abs(camera.centre / self.size - 0.5) > 1).any():
+            raise ValueError("intrinsics should be fx,fy,cx,cy in pixels, and cx,cy is far outside the frame")
+        least, most = LEAST_PIXELS / side, 2 * camera.focal.mean() / side  # beyond it, the camera is inside the object
+        if not self.distance and not least <= self.fill[0] <= self.fill[1] <= most:
+            raise ValueError(f"fill is a share of the shorter side, from {least:.2g} to {most:.2g} with this camera")
         if self.distractor_meshes and not self.distractors:
             raise ValueError("distractor_meshes needs a number of --distractors")
         return self

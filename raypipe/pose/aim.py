@@ -29,8 +29,15 @@ class Aim:
         self._guess = self.prior * self._classes
         if photos := inputs.target:
             labelled = photos.take(~np.isnan(photos.angles_deg[:, 0]))
-            self._counts = self._grid.count(self._classes, labelled.class_indices(inputs.classes), labelled.angles_deg)
+            self._counts = self._count(labelled.class_indices(inputs.classes), labelled.angles_deg)
             self.prior = target.estimate_prior(self._grid, self._counts, self._guess) / self._classes
+
+    def _count(self, classes: np.ndarray, angles_deg: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
+        """Where only upright views are drawn, an upside-down photo of a flipping class counts as its upright twin."""
+        if not self._inputs.settings.views.any_tilt:
+            flips = np.array([symmetry.flips for symmetry in self._inputs.symmetries])[classes]
+            angles_deg = upright_labels(torch.tensor(angles_deg), torch.tensor(flips)).numpy()
+        return self._grid.count(self._classes, classes, angles_deg, weights)
 
     @cached_property
     def _probed(self) -> SharedPhotos:
@@ -54,10 +61,11 @@ class Aim:
             mass = (evidence + to_uniform[classes])[:, :2].softmax(dim=2).double().cpu().numpy()
             likelihood = bucket_likelihood(grid, mass[~labelled])
             prior = target.infer_prior(grid, self._counts, self._guess, classes[~labelled], likelihood) / self._classes
+        labelled &= [image not in self._inputs.memorised for image in probed.photos.images]
         if labelled.any():
             classes, angles, known = classes[labelled], angles[labelled], model.known
             truth = upright_labels(evidence.new_tensor(angles), known.flips[classes])
             correct = chance_correct(evidence[labelled] + known.log_prior[classes], truth, known.turns[classes])
-            counts, failures = (grid.count(self._classes, classes, angles, x) for x in (1, 1 - correct.cpu().numpy()))
+            counts, failures = (self._count(classes, angles, x) for x in (1, 1 - correct.cpu().numpy()))
             need = target.relative_failure(grid, counts, failures) ** power
         return prior, need

@@ -12,15 +12,24 @@ LEAST_DENSITY = 0.01  # of a uniform one, so that no view is ruled out
 _AZIMUTHS, _ELEVATIONS = np.arange(BINS), (np.arange(BINS) + 180) % BINS - 180
 
 
-def log_density(grid: BucketGrid, probabilities: np.ndarray, symmetries: Sequence[Symmetry]) -> np.ndarray:
-    """(classes, 2, 360): the log of how much likelier each azimuth and elevation is than under uniform sampling."""
+def log_density(
+    grid: BucketGrid, probabilities: np.ndarray, symmetries: Sequence[Symmetry], any_tilt: bool
+) -> np.ndarray:
+    """(classes, 2, 360): the log of how much likelier each azimuth and elevation is than under uniform sampling.
+
+    It is the density of the labels as they are learned: with `any_tilt`, half of a flipping class's are flipped.
+    """
     azimuths, elevations = ((edges[:-1] + edges[1:]) / 2 for edges in grid.edges())
     densities = []
     for shares, symmetry in zip(probabilities.reshape(-1, *grid.even().shape), symmetries, strict=True):
         around, up = (shares.sum(axis) / max(shares.sum(), 1e-300) / grid.even().sum(axis) for axis in (1, 0))
         same = _AZIMUTHS + np.arange(symmetry.turns)[:, None] * 360 / symmetry.turns
+        signs = np.array([1, -1] if symmetry.flips and any_tilt else [1])[:, None]
         densities.append(
-            [np.interp(same, azimuths, around, period=360).mean(0), np.interp(_ELEVATIONS, elevations, up)]
+            [
+                np.interp(signs[..., None] * same, azimuths, around, period=360).mean((0, 1)),
+                np.interp(signs * _ELEVATIONS, elevations, up).mean(0),
+            ]
         )
     return np.log(np.maximum(densities, LEAST_DENSITY))
 

@@ -9,15 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from raypipe.pose.generator import RealMix
-from raypipe.pose.photos import Photos, read_photos, refuse_shared_images
+from raypipe.pose.photos import Photos, find_copies, names_and_sizes, read_photos, refuse_shared_images
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import PoseSettings
+from raypipe.pose.symmetry import flipped, warn_of_false_symmetry
 from renderers.errors import InputError
 from renderers.images import read_rgb
 from renderers.meshes.axes import Symmetry
 from renderers.storage import digest
 
 log = logging.getLogger(__name__)
+
+UPRIGHT_WITHIN_DEG = 30
+MOST_UNDRAWN = 0.1  # the share of labelled photos that may lie outside the drawn views without a warning
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class PoseInputs:
     test: Photos | None
     target: Photos | None
     symmetries: tuple[Symmetry, ...]  # by class
+    memorised: frozenset[Path] = frozenset()  # target images that are trained on too
 
     @classmethod
     def open(cls, settings: PoseSettings) -> "PoseInputs":
@@ -46,8 +51,33 @@ class PoseInputs:
 
         real = usable(real, settings.real)
         mix = RealMix(real, settings.real_share) if real else None
-        scored = usable(val, settings.val), usable(test, settings.test)
-        return cls(settings, scene, mix, *scored, usable(target, settings.target), scene.meshes.symmetries())
+        val, test = usable(val, settings.val), usable(test, settings.test)
+        target, symmetries = usable(target, settings.target), scene.meshes.symmetries()
+        warn_of_false_symmetry(scene.meshes, symmetries)
+        _shared_with(target, val, "--val", "validation scores will be too good")
+        memorised = _shared_with(target, real, "--real", "these count towards the prior, but not the failures")
+        inputs = cls(settings, scene, mix, val, test, target, symmetries, memorised)
+        for option, photos in (("--target", target), ("--val", val), ("--test", test)):
+            if photos:
+                inputs._warn_of_undrawn_views(option, photos)
+        return inputs
+
+    def _warn_of_undrawn_views(self, option: str, photos: Photos) -> None:
+        (low, high), any_tilt = self.settings.buckets.elevation_deg, self.settings.views.any_tilt
+
+        def drawn(angles: np.ndarray) -> np.ndarray:
+            upright = abs((angles[:, 2] + 180) % 360 - 180) <= UPRIGHT_WITHIN_DEG
+            return (low <= angles[:, 1]) & (angles[:, 1] <= high) & (upright | any_tilt)
+
+        labelled = photos.take(~np.isnan(photos.angles_deg[:, 0]))
+        flips = np.array([symmetry.flips for symmetry in self.symmetries])[labelled.class_indices(self.classes)]
+        outside = ~(drawn(labelled.angles_deg) | (flips & drawn(flipped(labelled.angles_deg))))
+        if outside.sum() > MOST_UNDRAWN * len(outside):
+            tilted = "" if any_tilt else f" or are tilted by more than {UPRIGHT_WITHIN_DEG} degrees"
+            log.warning(
+                f"{option}: {outside.mean():.0%} of the labelled objects lie outside the elevations {low:g} to "
+                f"{high:g}{tilted}, where few views or none are drawn. --whole-sphere draws them all."
+            )
 
     @property
     def classes(self) -> Sequence[str]:
@@ -61,10 +91,10 @@ class PoseInputs:
         declared = [(name, *symmetry) for name, symmetry in by_class if symmetry != Symmetry.of(name, {})]
         return {
             "meshes": digest(self.scene.meshes.identity(), *declared),
-            "backgrounds": digest(_files(self.scene.backgrounds.photos)),
+            "backgrounds": digest(names_and_sizes(self.scene.backgrounds.photos)),
             "view_prior": digest(self.scene.prior.astype(np.float32).tobytes()),
         } | {
-            name: digest(_files(p.images), p.classes, p.boxes.tolist(), p.angles_deg.tolist())
+            name: digest(names_and_sizes(p.images), p.classes, p.boxes.tolist(), p.angles_deg.tolist())
             for name, p in photos.items()
             if p
         }
@@ -83,8 +113,11 @@ def _read_target(settings: PoseSettings) -> Photos | None:
     return target
 
 
-def _files(paths: Sequence[Path]) -> list[tuple[str, int]]:
-    return [(path.name, path.stat().st_size) for path in paths if path.exists()]
+def _shared_with(target: Photos | None, other: Photos | None, option: str, outcome: str) -> frozenset[Path]:
+    shared = frozenset(find_copies(target.images, other.images) if target and other else ())
+    if shared:
+        log.warning(f"--target and {option} share {len(shared):,} image(s), such as {min(shared)}: {outcome}")
+    return shared
 
 
 def with_known_classes(photos: Photos, classes: Sequence[str], path: Path) -> Photos:

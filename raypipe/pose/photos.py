@@ -153,7 +153,7 @@ def _read_release(release: Release, role: Role) -> Photos:
     if role != "test" and release.has_voc:
         # Both sources drew on Flickr, and one repeated photo should not bar the standard protocol.
         scored = [entry.image for entry in release.annotations("test")]
-        copies = _copies([entry.image for entry in annotations], scored)
+        copies = find_copies([entry.image for entry in annotations], scored)
         warn_skipped([image.name for image in copies], "are copies of VOC val images")
         annotations = [entry for entry in annotations if entry.image not in copies]
 
@@ -186,7 +186,7 @@ def _read_release(release: Release, role: Role) -> Photos:
 
 def refuse_shared_images(test: Photos, other: Photos, option: str) -> None:
     """Refuse a file, or a byte-identical copy of it, that is both in --test and in `option`."""
-    copies = _copies(other.images, test.images)
+    copies = find_copies(other.images, test.images)
     if copies:
         image, original = next(iter(copies.items()))
         example = image if image == original else f"{image}, which is the same image as {original}"
@@ -196,7 +196,12 @@ def refuse_shared_images(test: Photos, other: Photos, option: str) -> None:
         )
 
 
-def _copies(images: Iterable[Path], originals: Iterable[Path]) -> dict[Path, Path]:
+def names_and_sizes(paths: Iterable[Path]) -> list[tuple[str, int]]:
+    """What stands for files in a digest; copying them does not change it."""
+    return [(path.name, path.stat().st_size) for path in paths if path.exists()]
+
+
+def find_copies(images: Iterable[Path], originals: Iterable[Path]) -> dict[Path, Path]:
     """Those `images` that have the bytes of an original, each with it. Reads only files of equal size."""
 
     @cache

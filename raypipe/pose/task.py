@@ -13,15 +13,13 @@ from raypipe.pose.angles import BINS, CORRECT_WITHIN_DEG, chance_learned, geomet
 from raypipe.pose.bin_priors import log_density
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs
-from raypipe.pose.metrics import rotation_error_deg, score_views
+from raypipe.pose.metrics import judge_views, score_views
 from raypipe.pose.model import ViewpointModel
 from raypipe.pose.photos import Photos
 from raypipe.pose.predictor import Predictor
 from raypipe.pose.shared_photos import SharedPhotos
-from raypipe.pose.symmetry import nearest_equivalent
-from raypipe.randomness import Stream, uniforms
+from raypipe.pose.unseen import UNSEEN_VIEWS, draw_unseen
 from raypipe.runs.folder import RunFolder
-from raypipe.sampleahead.policy import draw_buckets
 from raypipe.sampleahead.sampler import State
 from raypipe.sampleahead.space import Space
 from raypipe.sampleahead.supply import Batch, OpenSupply, Pending
@@ -30,10 +28,8 @@ from raypipe.training.group import Group
 from raypipe.training.loop import Review, RoundEnd, Trainer
 from raypipe.training.steered import SteeredTask
 from raypipe.training.step import Tensors
-from renderers.meshes.library import MeshLibrary
 from renderers.storage import atomic_write
 
-UNSEEN_VIEWS = 600
 LEAST_MIRRORED = 0.5  # the share of a class's samples whose mirror views have to be drawn too
 
 
@@ -124,7 +120,9 @@ class PoseTask(SteeredTask):
 
     def _log_density(self, probabilities: np.ndarray) -> torch.Tensor:
         densities = np.zeros((len(self._classes), 5 if self._settings.head.coupled else 3, BINS), np.float32)
-        densities[:, :2] = log_density(self._settings.buckets, probabilities, self._inputs.symmetries)
+        densities[:, :2] = log_density(
+            self._settings.buckets, probabilities, self._inputs.symmetries, self._settings.views.any_tilt
+        )
         return torch.from_numpy(densities).to(self._group.device)
 
     def _learned_prior(self) -> torch.Tensor:
@@ -148,17 +146,15 @@ class PoseTask(SteeredTask):
 
     def _predict_photos(self, model: ViewpointModel, shared: SharedPhotos) -> dict[str, np.ndarray]:
         photos, predicted = shared.photos, shared.apply(model.predict)[:, :3]
-        nearest = predicted.astype(np.float64)
-        for index, symmetry in enumerate(self._inputs.symmetries):
-            if (symmetry.turns > 1 or symmetry.flips) and (rows := shared.classes == index).any():
-                nearest[rows] = nearest_equivalent(nearest[rows], photos.angles_deg[rows], symmetry)
+        symmetries = dict(zip(self._classes, self._inputs.symmetries, strict=True))
+        errors, _ = judge_views(np.array(photos.classes), photos.angles_deg, predicted, symmetries)
         return {
             "images": np.array(photos.images, str),
             "classes": np.array(photos.classes),
             "boxes": photos.boxes,
             "true_deg": photos.angles_deg,
             "predicted_deg": predicted,
-            "error_deg": rotation_error_deg(photos.angles_deg, nearest),
+            "error_deg": errors,
         }
 
     def _score_photos(self, photos: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -167,12 +163,7 @@ class PoseTask(SteeredTask):
 
     def _score_unseen_shapes(self, model: ViewpointModel) -> dict[str, Any]:
         """Other variants of the built-in shapes. `chance` scores each view with another's prediction."""
-        count = self._settings.shapes_per_class
-        scene = replace(self._scene, meshes=MeshLibrary.built_in(count, first=count))
-        draws = uniforms(self._settings.seed, Stream.TEST_BUCKETS, 0, UNSEEN_VIEWS, 1)[:, 0]
-        buckets, shard = draw_buckets(scene.prior, draws), self._group.shard(UNSEEN_VIEWS)
-        generator = ViewGenerator(scene, self._size, None, None)
-        batch = generator.draw(Stream.TEST, shard.start, buckets[shard.start : shard.stop])
+        batch = draw_unseen(self._scene, self._size, "test", self._group.shard(UNSEEN_VIEWS))
         predictor = Predictor(model, self._classes, self._size, self._settings.placement.precision)
         mine = predictor.predict_crops(batch["images"], batch["classes"])
         predicted, truth, classes = (

@@ -9,6 +9,7 @@ from raypipe.settings import Overlay, flatten, merge, parse_assignments, read_ya
 from renderers.errors import InputError
 
 PAIRED = ("seed", "training.samples", "test")
+POLICY, RULE = "sampler.policy", ("sampler.alpha", "sampler.beta")
 BUILT_IN: dict[str, Overlay] = {
     "uniform": {"sampler.policy": "uniform"},
     "prior-at-prediction": {"sampler.policy": "uniform", "head.prior_at_prediction": True},
@@ -33,8 +34,18 @@ def parse_arms(specs: Sequence[str]) -> dict[str, Overlay]:
             words = shlex.split(rest) if colon else [name]
         except ValueError as error:
             raise InputError(f"--arm {spec}: {error}.") from error
-        arms[name] = merge(*(_overlay(spec, word) for word in words))
+        arms[name] = {}
+        for word in words:
+            change = _overlay(spec, word)
+            arms[name] = merge(without_rule(arms[name], change), change)
     return arms
+
+
+def without_rule(overlay: Overlay, change: Overlay, keys: Sequence[str] = RULE) -> Overlay:
+    """The overlay, less these keys if `change` replaces the policy that they were chosen for."""
+    flat, policy = dict(flatten(overlay)), dict(flatten(change)).get(POLICY)
+    replaced = policy is not None and flat.get(POLICY, policy) != policy
+    return {key: value for key, value in flat.items() if not (replaced and key in keys)}
 
 
 def _overlay(spec: str, word: str) -> Overlay:

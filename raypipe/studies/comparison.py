@@ -13,7 +13,7 @@ import numpy as np
 
 from raypipe.runs.request import Request
 from raypipe.settings import Overlay, build, merge
-from raypipe.studies.arms import PAIRED, parse_arms
+from raypipe.studies.arms import PAIRED, parse_arms, without_rule
 from raypipe.studies.costs import run_costs
 from raypipe.studies.folder import RESOURCES, Study, Trial, refuse_keys
 from raypipe.studies.plots import draw_curves, draw_differences
@@ -35,6 +35,7 @@ class ComparisonRequest:
     tests: Sequence[Path] = ()
     reference: str | None = None  # by default the first arm
     reach: Sequence[str] = ()  # SCORE=LEVEL
+    inherited: Sequence[str] = ()  # keys that a config file chose for its own policy
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Comparison:
         untested = {"test": None} if "test" in subject.settings.model_fields else {}
 
         def settings(arm: str, budget: int, seed: int) -> Any:
-            return build(subject.settings, *layers, untested, arms[arm], {"training.samples": budget, "seed": seed})
+            common = without_rule(layers[0], arms[arm]), without_rule(layers[1], arms[arm], asked.inherited)
+            return build(subject.settings, *common, untested, arms[arm], {"training.samples": budget, "seed": seed})
 
         for arm, overlay in arms.items():
             refuse_keys(f"--arm {arm}", overlay, PAIRED, "arms are paired on these")

@@ -10,27 +10,23 @@ import numpy as np
 from PIL import Image
 
 from raypipe.pose import crops
-from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs, with_known_classes
 from raypipe.pose.metrics import ACCURATE_BELOW_DEG, judge_views
-from raypipe.pose.photos import Photos, class_indices, read_photos, refuse_shared_images
+from raypipe.pose.photos import Photos, class_indices, names_and_sizes, read_photos, refuse_shared_images
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import POSE, PoseSettings, SceneSettings
-from raypipe.randomness import Stream, uniforms
+from raypipe.pose.unseen import FIRST_VARIANT, UNSEEN_VIEWS, draw_unseen
 from raypipe.runs.folder import RunFolder
-from raypipe.sampleahead.policy import draw_buckets
 from raypipe.settings import Overlay
 from raypipe.studies.subjects import Metric, Subject
 from raypipe.tables import write_table
 from renderers.backends import check_backend
 from renderers.errors import InputError
 from renderers.meshes.axes import Symmetry
-from renderers.meshes.library import MeshLibrary
 from renderers.storage import atomic_write, cache_folder, digest, source_digest
 
 log = logging.getLogger(__name__)
 
-BUILT_IN_VIEWS = 600
 CLASS_MEANS = (
     Metric("acc_pi_6", "Acc(pi/6)", ".3f", 1, "accurate", np.mean, by_class=True),
     Metric("median_error_deg", "MedErr", ".1f", -1, "error_deg", np.median, by_class=True),
@@ -109,7 +105,7 @@ class Pose(Subject):
             for image, box in zip(photos.images, photos.boxes, strict=True):
                 if (first := owners.setdefault((image.resolve(), box.tobytes()), path)) != path:
                     raise InputError(f"{first} and {path} both list an object of {image}. List each only once.")
-            files = [(image.name, image.stat().st_size) for image in photos.images]
+            files = names_and_sizes(photos.images)
             found[digest(files, photos.classes, photos.boxes.tolist(), photos.angles_deg.tolist())] = photos
         return PhotoTest(found, dict(zip(inputs.classes, inputs.symmetries, strict=True)))
 
@@ -137,18 +133,16 @@ def _crops(table: str, photos: Photos, size: int) -> np.ndarray:
 
 def _unseen_views(settings: PoseSettings, role: str) -> Path:
     """A photo table of built-in shapes that no run trains on; others for `val` than for `test`."""
-    log.info(f"No --{role} was named: using {BUILT_IN_VIEWS} views of unseen built-in shapes")
-    count, size = settings.shapes_per_class, settings.backbone.size
+    log.info(f"No --{role} was named: using {UNSEEN_VIEWS} views of unseen built-in shapes")
+    size = settings.backbone.size
     shared = {name: getattr(settings, name) for name in SceneSettings.model_fields}
     described = SceneSettings.model_validate(shared | {"seed": int(role == "val")})
-    table = cache_folder(f"unseen-views/{digest(described, size)}") / "labels.csv"
+    table = cache_folder(f"unseen-views/{digest(described, size, FIRST_VARIANT[role])}") / "labels.csv"
     if not table.exists():
-        meshes = MeshLibrary.built_in(count, first=count * (1 + described.seed))
-        scene = replace(Scene.open(described), meshes=meshes)
-        buckets = draw_buckets(scene.prior, uniforms(described.seed, Stream.TEST_BUCKETS, 0, BUILT_IN_VIEWS, 1)[:, 0])
-        batch, rows = ViewGenerator(scene, size, None, None).draw(Stream.TEST, 0, buckets), []
+        scene = Scene.open(described)
+        batch, rows = draw_unseen(scene, size, role, range(UNSEEN_VIEWS)), []
         for row, pixels in enumerate(batch["images"]):
             Image.fromarray(pixels).save(table.with_name(f"{row}.png"), compress_level=1)
-            rows.append((f"{row}.png", meshes.classes[batch["classes"][row]], *batch["angles_deg"][row]))
+            rows.append((f"{row}.png", scene.meshes.classes[batch["classes"][row]], *batch["angles_deg"][row]))
         write_table(table, ("image", "class", "azimuth", "elevation", "tilt"), rows)
     return table

@@ -8,6 +8,7 @@ import yaml
 
 from raypipe.runs.request import Request
 from raypipe.settings import Overlay, build, flatten
+from raypipe.studies.arms import without_rule
 from raypipe.studies.folder import RESOURCES, Study, Trial, refuse_keys
 from raypipe.studies.plots import draw_sweep
 from raypipe.studies.space import Range, Space, parse_space, points
@@ -26,6 +27,7 @@ class SweepRequest:
     trials: int | None = None
     metric: str | None = None
     early_stopping: bool = True
+    inherited: Sequence[str] = ()  # keys that a config file chose for its own policy
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class Sweep:
         ranking, dumped = subject.for_ranking(base), base.model_dump(mode="json")
         trials = []
         for number, values in enumerate(tried):
-            settings = build(subject.settings, *layers, ranking, values)
+            common = without_rule(layers[0], values), without_rule(layers[1], values, asked.inherited)
+            settings = build(subject.settings, *common, ranking, values)
             label = " ".join(f"{key}={_text(value)}" for key, value in values.items())
             trials.append(Trial(subject, study.trial(f"trial-{number:03d}"), preset, settings, label))
         # With the user's test, so that validation data which overlap it are refused.

@@ -46,7 +46,7 @@ def class_of_folder(folder: Path) -> str:
     return names.get(folder.name, folder.name)
 
 
-def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
+def contents(folder: str, with_step: bool) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
     """The mesh files and the subfolders that count, each sorted by name."""
     try:
         with os.scandir(folder) as listing:
@@ -61,7 +61,9 @@ def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]
     # A part that was exported beside its STEP file counts once.
     steps = {file.name for file in files if file.name.lower().endswith(STEP_SUFFIXES)}
     exported = {file.name.rpartition(".")[0] for file in files if file.name not in steps}
-    files = [file for file in files if file.name not in steps or file.name.rpartition(".")[0] not in exported]
+    files = [
+        file for file in files if file.name not in steps or (with_step and file.name.rpartition(".")[0] not in exported)
+    ]
 
     # Tools leave converted copies and point clouds beside a ShapeNet model.
     if model := [file for file in files if _V1.search(file.path) or file.name == "model_normalized.obj"]:
@@ -76,15 +78,15 @@ def contents(folder: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]
     return files, folders
 
 
-def walk(folder: str, real: str, above: frozenset[str]) -> Iterator[tuple[str, str]]:
+def walk(folder: str, real: str, above: frozenset[str], with_step: bool) -> Iterator[tuple[str, str]]:
     """Every mesh under `folder`, as found and with links resolved. `real` and `above` are resolved paths."""
     if real in above:  # a link to a folder that holds it
         return
-    files, folders = contents(folder)
+    files, folders = contents(folder, with_step)
     for entry in files:
         yield entry.path, resolved(entry, real)
     for entry in folders:
-        yield from walk(entry.path, resolved(entry, real), above | {real})
+        yield from walk(entry.path, resolved(entry, real), above | {real}, with_step)
 
 
 def resolved(entry: os.DirEntry[str], real_parent: str) -> str:

@@ -37,7 +37,7 @@ def find_meshes(paths: Sequence[Path], *, up: str | None = None, front: str | No
     for given in paths:
         # Not resolved: a link's own name may be the class.
         top = Path(os.path.normpath(Path(given).expanduser().absolute()))
-        for found, real, folder in _files(top):
+        for found, real, folder in _chosen_files(top):
             if real in sources:
                 continue
             path = Path(found)
@@ -56,7 +56,22 @@ def find_meshes(paths: Sequence[Path], *, up: str | None = None, front: str | No
     return list(sources.values())
 
 
-def _files(top: Path) -> Iterator[tuple[str, str, str | None]]:
+def _chosen_files(top: Path) -> list[tuple[str, str, str | None]]:
+    """STEP files among other meshes are mostly their sources or assemblies, so they count only as flat parts.
+
+    They all count in a folder that is not complete without them.
+    """
+    try:
+        found = list(_files(top, with_step=False))
+    except InputError:
+        return list(_files(top, with_step=True))
+    if not top.is_dir() or any(folder for _, _, folder in found):
+        return found
+    real = os.path.realpath(top)
+    return [(entry.path, layouts.resolved(entry, real), None) for entry in layouts.contents(str(top), True)[0]]
+
+
+def _files(top: Path, with_step: bool) -> Iterator[tuple[str, str, str | None]]:
     """Each mesh's path, its path with links resolved, and its class folder if it has one."""
     try:
         top.stat()
@@ -69,11 +84,13 @@ def _files(top: Path) -> Iterator[tuple[str, str, str | None]]:
         yield str(top), real, None
         return
 
-    files, folders = layouts.contents(str(top))
-    if not files and [entry.name for entry in folders] == ["CAD"] and _holds_only_folders(folders[0]):
-        yield from _files(top / "CAD")
+    files, folders = layouts.contents(str(top), with_step)
+    if not files and [entry.name for entry in folders] == ["CAD"] and _holds_only_folders(folders[0], with_step):
+        yield from _files(top / "CAD", with_step)
         return
-    under = {e.path: list(layouts.walk(e.path, layouts.resolved(e, real), frozenset({real}))) for e in folders}
+    under = {
+        e.path: list(layouts.walk(e.path, layouts.resolved(e, real), frozenset({real}), with_step)) for e in folders
+    }
     if not files and not any(under.values()):
         raise InputError(f"{top}: holds no meshes. Add files that end in {FORMATS}, or unpack its archives.")
 
@@ -90,8 +107,8 @@ def _files(top: Path) -> Iterator[tuple[str, str, str | None]]:
             yield found, target, synset or folder
 
 
-def _holds_only_folders(folder: os.DirEntry[str]) -> bool:
-    return not layouts.contents(folder.path)[0]
+def _holds_only_folders(folder: os.DirEntry[str], with_step: bool) -> bool:
+    return not layouts.contents(folder.path, with_step)[0]
 
 
 def _refuse_empty_classes(has_meshes: dict[Path, bool]) -> None:

@@ -6,14 +6,15 @@ import pytest
 from renderers.errors import InputError
 from renderers.meshes.library import MeshLibrary
 from renderers.meshes.packed import MATERIAL_COLOUR, MATERIALS
+from renderers.meshes.sources import find_meshes
 from tests.renderers.step_files import UNITS, cylinder
 
 
 @pytest.mark.parametrize("unit", UNITS)
-def test_a_part_keeps_its_own_units_and_axes(tmp_path, unit):
+def test_a_part_is_in_millimetres_and_keeps_its_axes(tmp_path, unit):
     (tmp_path / "pin.STP").write_text(cylinder(unit))
     mesh = MeshLibrary.open([tmp_path], up="+z", front="-y")[0]
-    points = mesh.vertices * mesh.placement[3] + mesh.placement[:3]
+    points = (mesh.vertices * mesh.placement[3] + mesh.placement[:3]) / {"mm": 1, "m": 1000, "inch": 25.4}[unit]
     assert np.hypot(points[:, 0] - 20, points[:, 1]) == pytest.approx(5, abs=1e-3)
     assert set(points[:, 2].round(3)) == {0, 30}
     assert 80 < len(mesh.faces) < 400 and mesh.plain
@@ -47,3 +48,19 @@ def test_the_missing_extra_is_named_and_not_remembered(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=r"pin\.step.*step extra"):
             MeshLibrary.open([tmp_path])
     assert MeshLibrary.open([tmp_path]).classes == ("pin",)
+
+
+@pytest.mark.parametrize(
+    ("used", "ignored"),
+    [
+        ("a.stl b.step", "a.step step/a.step step/c.step"),
+        ("bolt/a.stl nut/b.stl", "assembly.step bolt/c.step nut/cad/d.stp"),
+        ("bolt/a.stl nut/b.step", ""),
+        ("a.step", ""),
+    ],
+)
+def test_step_files_leave_a_complete_folders_classes_alone(tmp_path, used, ignored):
+    for name in f"{used} {ignored}".split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert [source.path for source in find_meshes([tmp_path])] == [tmp_path / name for name in used.split()]
