@@ -75,7 +75,11 @@ def describe(event: Event) -> str:
             )
         case "round":
             common = ("event", "stage", "time", "round", "rounds", "samples", "seconds")
-            scores = ", ".join(f"{name} {value:.3f}" for name, value in event.items() if name not in common)
+            scores = ", ".join(
+                f"{name} {value:{',' if isinstance(value, int) else '.3f'}}"
+                for name, value in event.items()
+                if name not in common
+            )
             return f"{'Epoch' if 'stage' in event else 'Round'} {event['round']} of {event['rounds']}: {scores}"
         case "skipped":
             return f"Skipped {event['problem']}"
