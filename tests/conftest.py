@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from raypipe.cluster.session import TUNING
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
@@ -18,6 +20,7 @@ def pytest_configure(config):
     os.environ["RAYPIPE_CACHE"] = os.environ.get("RAYPIPE_TEST_CACHE", f"{scratch.name}/cache")
     os.environ["RAYPIPE_RUNS"] = f"{scratch.name}/runs"
     os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ["GOMP_SPINCOUNT"] = TUNING["GOMP_SPINCOUNT"]
     os.environ.pop("RAY_ADDRESS", None)
 
 

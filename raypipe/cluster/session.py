@@ -28,6 +28,7 @@ LOOPBACK = {
 }
 TUNING = {
     "RAY_worker_niceness": "0",  # at the default of 15, any other busy program all but stops a CPU trainer
+    "GOMP_SPINCOUNT": "2000",  # torch's threads would spin for milliseconds on a core that their partner needs
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon the end of a training is noticed
     "RAY_idle_worker_killing_time_threshold_ms": "600000",  # or each epoch starts its readers' processes anew
 }
