@@ -1,6 +1,7 @@
 """Reading images, and predicting for them with an actor pool, through Ray Data."""
 
 import logging
+import time
 import warnings
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,7 @@ BLOCK_BYTES = 128 << 20  # Ray splits a block of over 192 MB
 BLOCK_ROWS = 1024
 WINDOW_BLOCKS = 512  # in one dataset, which Ray Data sets up whole before it reads any
 SPARE_BLOCKS = 4
+REST_S = 0.05
 JUDGE_THREADS = 3  # one moves a block to the device, and one waits, while one is judged
 
 warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other form in this Ray
@@ -103,8 +105,16 @@ class FewBlocksAhead(backpressure_policy.BackpressurePolicy):
         if not isinstance(op, TaskPoolMapOperator):
             return True
         running, tasks = op.num_active_tasks(), op.get_max_concurrency_limit()
-        unread = op.internal_output_queue_num_blocks() + self._topology[op].output_queue.num_blocks
-        return running < tasks and running + unread < tasks + max(tasks // 2, SPARE_BLOCKS)
+        return running < tasks and running + self._unread(op) < tasks + max(tasks // 2, SPARE_BLOCKS)
+
+    def max_task_output_bytes_to_read(self, op: Any) -> None:
+        """Asked on each turn of Ray Data's loop, which with no task to wait for would spin, and hold the GIL."""
+        idle = not any(other.num_active_tasks() for other in self._topology)
+        if idle and isinstance(op, TaskPoolMapOperator) and self._unread(op):
+            time.sleep(REST_S)
+
+    def _unread(self, op: Any) -> int:
+        return op.internal_output_queue_num_blocks() + self._topology[op].output_queue.num_blocks
 
 
 class JudgeActor:

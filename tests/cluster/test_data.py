@@ -26,7 +26,11 @@ with Session() as session:
     data.WINDOW_BLOCKS = 100
     stream = data.Readers(1, 0, 1).map(read, np.arange(600), 10)
     next(stream)
-    time.sleep(1.5)
+    time.sleep(1)
+    asked = data.FewBlocksAhead.can_add_input
+    with mock.patch.object(data.FewBlocksAhead, "can_add_input", autospec=True, side_effect=asked) as turns:
+        time.sleep(0.5)
+    assert turns.call_count < 60, "a stream that nobody reads should rest"
     resumed = time.time()
     assert sum(loaded["read_at"][0] < resumed for loaded in stream) < 20
 
