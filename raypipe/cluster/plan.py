@@ -1,11 +1,10 @@
 """Share a cluster's CPUs and GPUs between trainers and their loaders, or refuse with the numbers."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from raypipe.training.settings import Placement
+from raypipe.training.settings import Placement, most_lanes
 from renderers.errors import InputError
 
 CPUS_PER_GPU_WORKER = 4
@@ -64,7 +63,7 @@ def make_plan(
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     # On CPUs, models apart make better use of the cores than threads within one do.
     workers = placement.workers or max(
-        1, min(batch, _places(nodes, 1, gpu) if gpu else math.gcd(cpus, models) * (cpus > 0))
+        1, min(batch, _places(nodes, 1, gpu) if gpu else most_lanes(cpus, models) * (cpus > 0))
     )
     if workers > batch:
         raise InputError(f"{workers} workers cannot share a batch of {batch}. Use fewer, or raise training.batch.")

@@ -6,6 +6,7 @@ Ray Train's controller imports this module, and would start seconds later if tha
 import logging
 import tempfile
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from raypipe.training.group import Group
 
 Work = Callable[["Group"], Any]
+
+PATIENCE = timedelta(days=7)  # a worker may wait for a whole model on another; Ray Train notices one that dies
 
 
 class _SharedCards(Backend):
@@ -88,6 +91,10 @@ def _join(plan: Plan, folder: str) -> "Group":
     if group.size > 1:
         meeting = broadcast_from_rank_zero(tempfile.mkdtemp(dir=folder) if group.rank == 0 else None)
         torch.distributed.init_process_group(
-            "nccl" if plan.gpu else "gloo", f"file://{meeting}/store", world_size=group.size, rank=group.rank
+            "nccl" if plan.gpu else "gloo",
+            f"file://{meeting}/store",
+            world_size=group.size,
+            rank=group.rank,
+            timeout=PATIENCE,
         )
     return group

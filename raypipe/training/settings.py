@@ -55,3 +55,8 @@ class Placement(Settings):
     def per_pass(self, batch: int, workers: int) -> int:
         """The images of one forward pass, unless they turn out not to fit."""
         return self.micro_batch or batch // workers
+
+
+def most_lanes(workers: int, models: int) -> int:
+    """How many models can train side by side on equal shares of the workers."""
+    return max(lanes for lanes in range(1, models + 1) if workers % lanes == 0)

@@ -18,7 +18,7 @@ from raypipe.sampleahead.sampler import State
 from raypipe.sampleahead.supply import Batch, Pending
 from raypipe.training.group import Group
 from raypipe.training.loop import Review, RoundEnd, Trainer
-from raypipe.training.settings import TrainingSettings
+from raypipe.training.settings import TrainingSettings, most_lanes
 from raypipe.training.step import Tensors
 from raypipe.web import augment
 from raypipe.web.balance import Balance, Draws
@@ -159,15 +159,22 @@ class WebTask:
 
 def train_models(stage: Stage, models: list[int], map_: Map, group: Group) -> None:
     """One worker's part in training these models, side by side as far as that leaves no worker idle."""
-    settings, lanes = stage.inputs.settings, math.gcd(group.size, len(models))
-    lane, group = group.split(lanes)
-    for model in models[lane::lanes]:
-        task = WebTask(stage, model, group, map_)
-        member = task.member
-        member.path.mkdir(parents=True, exist_ok=True)
-        Trainer(task, task.training, settings.placement, member, group, task.seed, task.log).fit()
-        group.wait_for_all()
-        if group.rank == 0:
-            member.store_results({kind: member.scores(kind) for kind in ("top1", "top5")})
-            shutil.rmtree(member.checkpoint_folder)  # the kept epochs are all that later stages need
-            member.model_file.unlink()
+    while models:
+        lanes = most_lanes(group.size, len(models))
+        lane, own = group.split(lanes)
+        together = len(models) - len(models) % lanes
+        for model in models[lane:together:lanes]:
+            _train_model(stage, model, map_, own)
+        models = models[together:]
+
+
+def _train_model(stage: Stage, model: int, map_: Map, group: Group) -> None:
+    task = WebTask(stage, model, group, map_)
+    member = task.member
+    member.path.mkdir(parents=True, exist_ok=True)
+    Trainer(task, task.training, stage.inputs.settings.placement, member, group, task.seed, task.log).fit()
+    group.wait_for_all()
+    if group.rank == 0:
+        member.store_results({kind: member.scores(kind) for kind in ("top1", "top5")})
+        shutil.rmtree(member.checkpoint_folder)  # the kept epochs are all that later stages need
+        member.model_file.unlink()
