@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from raypipe.fused import fuse
+from raypipe.training.depthwise import speed_up_depthwise
 from raypipe.training.settings import Placement
 
 DEFAULT = Placement()
@@ -18,6 +19,8 @@ def place(model: Any, device: torch.device | None = None, placement: Placement =
     model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"), memory_format=torch.channels_last)
     if placement.compile and placement.precision != "float32":
         fuse(model)
+    if placement.compile and next(model.parameters()).is_cpu:
+        speed_up_depthwise(model)
 
 
 def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
