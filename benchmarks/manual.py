@@ -66,7 +66,8 @@ def manual(
     figures: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as scratch, Session() as session:
         if not (folder := (folder or Path(scratch, "manual")).resolve()).exists():
-            write_inputs(folder)
+            with contextlib.redirect_stdout(sys.stderr):
+                write_inputs(folder)
         session.connect()
         with contextlib.chdir(folder), patch.dict(os.environ, RAYPIPE_RUNS=str(folder / "default-runs")):
             for words in documented():

@@ -57,4 +57,5 @@ def _write_web_inputs(folder: Path) -> None:
                 lines.append(f"{part}/{name}/{name}-{number}.png {label}")
         shutil.copytree(folder / part, webvision / part)
         (webvision / f"info/{listed}.txt").write_text("\n".join(lines))
+    (folder / "reviewed-labels.csv").write_text("id,label\nred/red-0.png,blue\n")
     np.savez(folder / "mine.npz", model=0.1 + 0.7 * np.eye(len(COLOURS)).repeat(50, axis=0))

@@ -26,7 +26,7 @@ MISSING_NUMBERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NEEDS_QUOTES = re.compile(f'["\r\n{DELIMITERS}]')
-# Matches all text that `_cell` changes, and little else.
+# Matches all text that `safe_cell` changes, and little else.
 _MAY_NEED_CARE = f"^['=+@-]|^[^!-~]|[^!-~]$|{_NEEDS_QUOTES.pattern}"
 
 
@@ -247,7 +247,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obje
     apostrophe, which `read_table` takes off again. Pass numbers as numbers, so that -5 stays -5.
     """
     with _new_table(path, columns) as file:
-        file.writelines(",".join(map(_cell, row)) + "\n" for row in rows)
+        file.writelines(",".join(map(safe_cell, row)) + "\n" for row in rows)
 
 
 def write_columns(path: Path, columns: Sequence[str], pieces: Iterable[Sequence[pa.Array]]) -> None:
@@ -267,7 +267,7 @@ def _cells(values: pa.Array) -> pa.Array:
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return texts
     unusual = pc.match_substring_regex(texts, _MAY_NEED_CARE).fill_null(False)
-    cells = [_cell(text) for text in texts.filter(unusual).to_pylist()]
+    cells = [safe_cell(text) for text in texts.filter(unusual).to_pylist()]
     return pc.replace_with_mask(texts, unusual, pa.array(cells, pa.string())) if cells else texts
 
 
@@ -275,13 +275,13 @@ def _cells(values: pa.Array) -> pa.Array:
 def _new_table(path: Path, columns: Sequence[str]) -> Iterator[TextIO]:
     try:
         with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            file.write(",".join(map(_cell, columns)) + "\n")
+            file.write(",".join(map(safe_cell, columns)) + "\n")
             yield file
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
 
 
-def _cell(value: object) -> str:
+def safe_cell(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, int | float | np.number):
@@ -301,3 +301,9 @@ def _needs_guard(text: str) -> bool:
 
 def _unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell.strip()
+
+
+def tab_cell(value: object) -> str:
+    """Text for a printed, tab-separated table, which may end up in a spreadsheet too."""
+    text = str(value).replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
+    return "'" + text if _needs_guard(text) else text

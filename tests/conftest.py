@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from raypipe.cluster.session import TUNING
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
@@ -17,10 +15,10 @@ def pytest_configure(config):
     """Keep tests out of the user's cache and runs, and off the network."""
     scratch = tempfile.TemporaryDirectory(prefix="raypipe-tests-")
     config.add_cleanup(scratch.cleanup)
-    os.environ["RAYPIPE_CACHE"] = os.environ.get("RAYPIPE_TEST_CACHE", f"{scratch.name}/cache")
+    os.environ["RAYPIPE_CACHE"] = os.environ.setdefault("RAYPIPE_TEST_CACHE", f"{scratch.name}/cache")  # one for all
     os.environ["RAYPIPE_RUNS"] = f"{scratch.name}/runs"
     os.environ["HF_HUB_OFFLINE"] = "1"
-    os.environ["GOMP_SPINCOUNT"] = TUNING["GOMP_SPINCOUNT"]
+    os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
     os.environ.pop("RAY_ADDRESS", None)
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raypipe.tables import read_table, write_table
+from raypipe.tables import read_table, tab_cell, write_table
 from renderers.errors import InputError
 
 
@@ -110,3 +110,7 @@ def test_written_tables_read_back_exactly(tmp_path_factory, rows):
     write_table(path, ["name", "size"], rows)
     table = read_table(path, ["name", "size"])
     assert list(zip(table.columns["name"], table.numbers(["size"])[:, 0], strict=True)) == rows
+
+
+def test_printed_names_stay_text_and_in_their_column():
+    assert [tab_cell(x) for x in ("=1+1", "a\tb\n", "a, b.jpg")] == ["'=1+1", "a\\tb\\n", "a, b.jpg"]

@@ -53,5 +53,6 @@ def _read_config(config: Path | None) -> dict[str, Any]:
     content = read_yaml(config) if config else {}
     if "raypipe_format" not in content:
         return content
+    settings = content.get("settings") or {}
     kind = SETTINGS_OF.get(content.get("of") or content.get("task", ""))  # a dataset has no task, and no presets
-    return build(resolve_name(kind), content["settings"]).model_dump(mode="json") if kind else content["settings"]
+    return build(resolve_name(kind), settings).model_dump(mode="json") if kind else settings

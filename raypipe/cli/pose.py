@@ -119,6 +119,7 @@ def predict(
     from raypipe.pose.photos import BOX_COLUMNS, read_boxes
     from raypipe.pose.pictures import save_axes
     from raypipe.pose.predictor import Predictor, Viewpoint
+    from raypipe.tables import tab_cell
     from renderers.images import expand_folders
 
     predictor = Predictor.load(run)
@@ -133,8 +134,8 @@ def predict(
         save_axes(images, boxes, np.array(views)[:, :3], draw)
     print("image", *Viewpoint._fields, *(("class", *BOX_COLUMNS) if table else ()), sep="\t")
     for row, (image, (*angles, confidence)) in enumerate(zip(images, views, strict=True)):
-        which = [photos.classes[row], *("" if np.isnan(x) else f"{x:g}" for x in boxes[row])] if table else []
-        print(image, *(f"{angle:.0f}" for angle in angles), f"{confidence:.2f}", *which, sep="\t")
+        which = [tab_cell(photos.classes[row]), *("" if np.isnan(x) else f"{x:g}" for x in boxes[row])] if table else []
+        print(tab_cell(image), *(f"{angle:.0f}" for angle in angles), f"{confidence:.2f}", *which, sep="\t")
 
 
 def _parse_box(box: str | None) -> list[float]:

@@ -122,6 +122,7 @@ def predict(
     checkpoint: Checkpoint = None,
 ) -> None:
     """Print each image's most likely class and its probability."""
+    from raypipe.tables import tab_cell
     from raypipe.web.lists import read_unlabelled
     from raypipe.web.predictor import Predictor
     from raypipe.web.scores import check_submission, write_submission
@@ -138,4 +139,4 @@ def predict(
         return
     print("image\tclass\tprobability")
     for name, best, probability in zip(names, top[:, 0], probabilities[:, 0], strict=True):
-        print(f"{name}\t{predictor.classes[best]}\t{probability:.3f}")
+        print(tab_cell(name), tab_cell(predictor.classes[best]), f"{probability:.3f}", sep="\t")

@@ -12,7 +12,7 @@ from PIL import Image
 
 from raypipe.report.parts import Page
 from raypipe.report.thumbnails import Thumbnails, encode
-from raypipe.tables import _cell
+from raypipe.tables import safe_cell
 from raypipe.web.decoding import READ_ROWS, read_whole
 from raypipe.web.lists import ImageList
 
@@ -51,9 +51,9 @@ def add_gallery(
             break
         sure = None if np.isnan(confidence[row]) else round(float(confidence[row]), 3)
         decision = {"given": int(images.labels[row]), "label": int(labels[row]), "confidence": sure}
-        cards.append({"id": name, "cell": _cell(name), "picture": picture, **decision})
+        cards.append({"id": name, "cell": safe_cell(name), "picture": picture, **decision})
     cards.sort(key=lambda card: 2 if card["confidence"] is None else card["confidence"])
-    cells = list(map(_cell, images.classes))
+    cells = list(map(safe_cell, images.classes))
     rest = _as_text(images, labels, np.sort(changed[len(cards) :]), cells)
     text = f"{len(changed):,} images were relabelled or dropped in {table}."
     if len(cards) < len(changed):
@@ -67,7 +67,7 @@ def _as_text(images: ImageList, labels: np.ndarray, rows: np.ndarray, cells: lis
     lines, size = [], 0
     for row in rows:
         label = cells[labels[row]] if labels[row] >= 0 else ""
-        lines.append(f"{_cell(images.ids[row].as_py())},{cells[images.labels[row]]},{label}\n")
+        lines.append(f"{safe_cell(images.ids[row].as_py())},{cells[images.labels[row]]},{label}\n")
         size += _bytes_in_page(lines[-1])
         if size > TABLE_BYTES:
             return None

@@ -2,15 +2,12 @@
 
 import base64
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from raypipe.report.parts import Page
 from raypipe.runs.folder import RunFolder
-from renderers.errors import InputError
 
 MOST_BYTES = 5_000_000
 FEWEST_ROUNDS = 6  # classes are left out before there are fewer
@@ -19,13 +16,6 @@ UNKNOWN = 255
 
 
 def add_maps(page: Page, run: RunFolder, config: dict[str, Any]) -> None:
-    try:
-        _add_maps(page, run, config)
-    except (BadZipFile, EOFError, ValueError, SafetensorError) as error:
-        raise InputError(f"{run.path}: the steering files are damaged ({error}). Restore them from a copy.") from error
-
-
-def _add_maps(page: Page, run: RunFolder, config: dict[str, Any]) -> None:
     files = {int(file.stem.removeprefix("round-")): file for file in run.path.glob("steering/round-*.npz")}
     last = dict(np.load(files[max(files)])) if files else _from_checkpoint(run, config)
     if last is None:

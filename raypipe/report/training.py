@@ -60,11 +60,16 @@ def add_training(page: Page, run: RunFolder, _: dict[str, Any]) -> None:
     if not run.results_file.exists():
         page.facts.append((f"{last['samples'] / last['total']:.0%}", f"of {last.get('stage', 'training')} done"))
     seconds = sum(event["seconds"] for event in progress)
-    page.facts.append((f"{sum(x['images_per_s'] * x['seconds'] for x in progress) / seconds:,.0f}", "images/s"))
+    page.facts.append(
+        (
+            f"{sum(x['images_per_s'] * x['seconds'] for x in progress) / seconds:,.0f}",
+            "images/s" + " per model" * ("stage" in last),
+        )
+    )
     page.add("curves", "Curves", "Against the images trained on.", data=charts(_by_model(curves_of(events))))
     spent = time_spent(events)
     rendering = spent.pop("rendering")
-    text = "On the first worker, summed over models and resumes."
+    text = "Summed over resumes, and over models even if they trained side by side."
     if rendering:
         text += f" Meanwhile its render actors spent {_duration(rendering)} rendering."
     total = sum(spent.values())

@@ -1,13 +1,16 @@
 """From a folder to its page."""
 
 import logging
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import jinja2
+from safetensors import SafetensorError
 
 from raypipe.report.parts import Page
 from raypipe.report.thumbnails import Thumbnails
@@ -35,10 +38,11 @@ def write_report(run: RunFolder, inputs: Any = None) -> Path:
     for add in _parts(config, inputs, thumbnails):
         try:
             add(page, run, config)
-        except (InputError, OSError) as error:
-            page.notes.append(f"A part of this report is missing. {error}")
+        except (OSError, ValueError, InputError, KeyError, EOFError, BadZipFile, SafetensorError) as error:
+            page.notes.append(f"A part of this report is missing, since a file is damaged or gone: {error}")
             log.warning(page.notes[-1])
     thumbnails.store()
+    page.notes[:] = map(_without_secrets, page.notes)
     described = {key: value for key, value in config.items() if key not in ("settings", "classes", "inputs")}
     html = TEMPLATES.get_template("report.html").render(
         page=page,
@@ -46,11 +50,16 @@ def write_report(run: RunFolder, inputs: Any = None) -> Path:
         kind=TITLES.get(config["task"], config["task"]),
         finished=run.results_file.exists(),
         written=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
-        settings=list(flatten(described | config["settings"])),
+        settings=[(key, _without_secrets(value)) for key, value in flatten(described | config["settings"])],
     )
     with atomic_write(run.report_file) as file:
         file.write_text(html, "utf-8", "backslashreplace")
     return run.report_file
+
+
+def _without_secrets(value: Any) -> Any:
+    """The page is for passing on, and a URI may hold a password or a signature."""
+    return re.sub(r"(://)(?:[^/@\s]*@)?([^?\s]*)\S*", r"\1\2", value) if isinstance(value, str) else value
 
 
 def _parts(config: dict[str, Any], inputs: Any, thumbnails: Thumbnails) -> list[Callable[..., None]]:

@@ -25,6 +25,7 @@ class Recipes:
 
     task: str
     presets: Mapping[str, Overlay]
+    adapt: Callable[[Overlay, Overlay], Overlay] = lambda preset, asked: {}  # what a request implies for a preset
 
     def resolve(self, kind: type[S], request: Request, choose_preset: Callable[[], str]) -> tuple[RunFolder, str, S]:
         """The folder, preset and settings. A run under way keeps its own, and refuses different ones."""
@@ -39,7 +40,8 @@ class Recipes:
         stored = run.stored()
         if stored is None or not run.has_progress():
             preset = request.preset or choose_preset()
-            return run, preset, build(kind, self.presets[preset], request.overlay)
+            chosen = self.presets[preset]
+            return run, preset, build(kind, chosen, self.adapt(chosen, request.overlay), request.overlay)
         if stored["task"] != self.task:
             raise InputError(f"{run.path} holds a {stored['task']} run. Name another folder.")
         before, settings = build(kind, stored["settings"]), build(kind, stored["settings"], request.overlay)

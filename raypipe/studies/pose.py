@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from PIL import Image
 
 from raypipe.pose import crops
@@ -138,11 +139,12 @@ def _unseen_views(settings: PoseSettings, role: str) -> Path:
     shared = {name: getattr(settings, name) for name in SceneSettings.model_fields}
     described = SceneSettings.model_validate(shared | {"seed": int(role == "val")})
     table = cache_folder(f"unseen-views/{digest(described, size, FIRST_VARIANT[role])}") / "labels.csv"
-    if not table.exists():
-        scene = Scene.open(described)
-        batch, rows = draw_unseen(scene, size, role, range(UNSEEN_VIEWS)), []
-        for row, pixels in enumerate(batch["images"]):
-            Image.fromarray(pixels).save(table.with_name(f"{row}.png"), compress_level=1)
-            rows.append((f"{row}.png", scene.meshes.classes[batch["classes"][row]], *batch["angles_deg"][row]))
-        write_table(table, ("image", "class", "azimuth", "elevation", "tilt"), rows)
+    with FileLock(table.with_name(".lock")):
+        if not table.exists():
+            scene = Scene.open(described)
+            batch, rows = draw_unseen(scene, size, role, range(UNSEEN_VIEWS)), []
+            for row, pixels in enumerate(batch["images"]):
+                Image.fromarray(pixels).save(table.with_name(f"{row}.png"), compress_level=1)
+                rows.append((f"{row}.png", scene.meshes.classes[batch["classes"][row]], *batch["angles_deg"][row]))
+            write_table(table, ("image", "class", "azimuth", "elevation", "tilt"), rows)
     return table

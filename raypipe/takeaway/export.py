@@ -51,7 +51,11 @@ def _write_members(graph: WebGraph, staged: Path) -> None:
     (images,) = graph.examples(3, seed=3)
     for index, member in enumerate(graph.ensemble.members):
         folder = staged / f"timm-{index}"
-        write_timm(member, graph.backbone, graph.description["classes"], folder)
-        if not timm_agrees(member, folder, images):
-            shutil.rmtree(folder)
+        try:
+            write_timm(member, graph.backbone, graph.description["classes"], folder)
+            agrees = timm_agrees(member, folder, images)
+        except (RuntimeError, TypeError, ValueError):  # timm cannot build or load it this way
+            agrees = False
+        if not agrees:
+            shutil.rmtree(folder, ignore_errors=True)
             log.warning(f"timm's own {graph.backbone.name} answers differently, so {folder.name} is left out.")

@@ -18,7 +18,7 @@ try:
     import onnxruntime
     import onnxscript
 except ImportError as error:
-    raise InputError(f"Export needs raypipe's onnx extra ({error}): pip install '.[onnx]'") from error
+    raise InputError(f"Export needs raypipe's onnx extra ({error}). In its checkout: pip install '.[onnx]'") from error
 
 OPSET = 18
 ONE_FILE_BYTES = 1536 * 2**20  # of weights; with the graph, a file must stay under protobuf's 2 GiB

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from raypipe.runs.request import Recipes
-from raypipe.settings import AbsolutePath, Settings, Share
+from raypipe.settings import AbsolutePath, Overlay, Settings, Share, build
 from raypipe.training.settings import BackboneSettings, OptimiserSettings, Placement
 
 Location = Annotated[
@@ -63,6 +63,16 @@ class WebSettings(Settings):
         return self.cleaning.out_of_fold and self.models > 1 and round_ < self.rounds
 
 
+def _keep_the_budget(preset: Overlay, asked: Overlay) -> Overlay:
+    """Training on a label table alone gets the epochs that the preset's rounds would have had."""
+    usual, settings = build(WebSettings, preset), build(WebSettings, preset, asked)
+    return (
+        {"epochs": sum(map(usual.epochs_in, range(usual.rounds + 1)))}
+        if settings.labels and not settings.rounds
+        else {}
+    )
+
+
 WEB = Recipes(
     "web",
     {
@@ -108,4 +118,5 @@ WEB = Recipes(
             "placement.device": "cuda",
         },
     },
+    _keep_the_budget,
 )

@@ -27,6 +27,10 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
+def listening():
+    return {c.laddr.port for c in psutil.net_connections() if c.status == psutil.CONN_LISTEN}
+
+
 @pytest.fixture(scope="module")
 def submit():
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
@@ -45,14 +49,14 @@ def submit():
         head = psutil.Popen(start.split(), cwd=CHECKOUT, env=environment, stdout=subprocess.DEVNULL)
 
         def ray_job(*arguments):
-            options = {"cwd": CHECKOUT, "env": environment, "text": True, "timeout": 240}
+            options = {"cwd": CHECKOUT, "env": environment, "text": True, "timeout": 600}
             return subprocess.run(
                 ["ray", "job", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options
             )
 
         try:
             deadline = time.monotonic() + 120
-            while agent not in {c.laddr.port for c in psutil.net_connections() if c.status == psutil.CONN_LISTEN}:
+            while agent not in listening() or not Path(folder, "ray", "ray_current_cluster").exists():
                 assert head.poll() is None and time.monotonic() < deadline, "the head did not start"
                 time.sleep(0.5)
             yield lambda *arguments: ray_job("submit", *arguments)

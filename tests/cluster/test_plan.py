@@ -89,3 +89,8 @@ def test_trials_side_by_side_never_want_more_than_there_is(nodes, device, worker
     assert 1 <= plan.side_by_side <= trials and each.workers == (workers or 1)
     assert 0 < plan.side_by_side * cpus <= sum(node.cpus for node in nodes)
     assert plan.side_by_side * each.workers * each.gpu <= sum(node.gpus for node in nodes)
+
+
+@pytest.mark.parametrize(("cpus", "models", "workers"), [(2, 3, 2), (2, 1, 1), (16, 5, 4), (7, 3, 1)])
+def test_models_get_a_worker_each_as_far_as_the_cpus_divide(cpus, models, workers):
+    assert make_plan([Node(cpus)], Placement(), 64, renders=False, models=models).workers == workers

@@ -55,8 +55,8 @@ def test_a_sweep_over_alpha_and_beta_resumes_after_its_driver_is_killed(tmp_path
     scores = [run.results()["val"]["acc_pi_6"] for run in runs]
     assert [trial["score"] for trial in trials] == scores == sorted(scores, reverse=True)
     assert len({read_sampler(run)["probabilities"].numpy().tobytes() for run in runs}) == 4
-    suffixes = {file.suffix for file in tmp_path.rglob("*") if file.is_file() and not file.name.startswith(".")}
-    assert suffixes == {".yaml", ".json", ".jsonl", ".csv", ".png", ".npz", ".safetensors"}
+    files = [x for x in tmp_path.rglob("*") if x.is_file() and not x.name.startswith((".", "events.out.tfevents."))]
+    assert {x.suffix for x in files} == {".yaml", ".json", ".jsonl", ".csv", ".png", ".npz", ".safetensors", ".html"}
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ def raypipe_web(*arguments):
 
 
 def test_two_workers_match_one_process(colour_run, tmp_path):
-    """Three models do not split over two workers, so each is trained data-parallel, on an odd batch."""
+    """Of three models, two train side by side, and the last data-parallel on an odd batch."""
     if psutil.cpu_count() < 2:
         pytest.skip("two workers need two CPUs")
     data = colour_run[0].stored()["settings"]["data"]

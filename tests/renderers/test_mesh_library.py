@@ -3,7 +3,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -166,14 +165,11 @@ def test_a_killed_worker_loses_only_its_mesh(folder):
         assert worker.stop() == 0
 
 
-def test_real_meshes_open_fifty_times_faster_from_the_cache(data):
-    def seconds():
-        start = time.perf_counter()
-        meshes = MeshLibrary.open([data / "pose/shapenet_v1", data / "pose/shapenet_v2/04379243"])
-        return time.perf_counter() - start, meshes
-
-    cold, meshes = seconds()
-    assert min(seconds()[0] for _ in range(5)) * 50 < cold
+def test_real_meshes_open_from_the_cache_without_parsing(data, monkeypatch):
+    folders = [data / "pose/shapenet_v1", data / "pose/shapenet_v2/04379243"]
+    MeshLibrary.open(folders)
+    monkeypatch.setattr("renderers.meshes.library.build_all", lambda missing: pytest.fail("parsed") if missing else ())
+    meshes = MeshLibrary.open(folders)
     assert (meshes.notes, meshes.skipped) == ((), ())
     chair = meshes[meshes.class_of.tolist().index(meshes.classes.index("chair"))]
     assert len(chair.faces) == 2678  # of 5,356 in the file, which has both windings

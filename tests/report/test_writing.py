@@ -102,9 +102,17 @@ def test_a_comparison(finished):  # noqa: F811
 def test_a_damaged_file_costs_only_its_part_and_other_folders_are_refused(tmp_path, raypipe):
     run = pose_run(tmp_path / "run", ["a"], 1)
     (run.path / "steering" / "round-001.npz").write_text("cut")
-    assert raypipe("report", run.path).code == 0 and "steering files are damaged" in run.report_file.read_text()
+    assert raypipe("report", run.path).code == 0 and "a file is damaged" in run.report_file.read_text()
     done = raypipe("report", tmp_path)
     assert done.code == 2 and "is not a run" in done.err
+
+
+def test_a_uri_s_password_and_signature_stay_out_of_the_page(tmp_path, raypipe):
+    run = pose_run(tmp_path / "run", ["a"], 1)
+    config = run.stored()
+    run.store(config | {"preset": "ftp://me:hidden@host/pets?signature=hidden"})
+    assert raypipe("report", run.path).code == 0
+    assert "ftp://host/pets<" in run.report_file.read_text() and "=hidden" not in run.report_file.read_text()
 
 
 def test_the_noise_matrix_has_true_classes_as_rows():

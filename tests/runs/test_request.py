@@ -6,6 +6,7 @@ from raypipe.runs.metrics import MetricsLog, read_events
 from raypipe.runs.progress import showing_progress
 from raypipe.runs.request import Request
 from raypipe.settings import build, parse_assignments, read_yaml
+from raypipe.web.settings import WEB, WebSettings
 from renderers.errors import InputError
 
 
@@ -104,3 +105,9 @@ def test_yaml_has_no_octal_numbers_and_no_repeated_keys(tmp_path):
     (tmp_path / "c.yaml").write_text("training: {batch: 8}\ntraining: {rate: 0.1}")
     with pytest.raises(InputError, match="line 2 repeats the key 'training'"):
         read_yaml(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize(("asked", "epochs"), [({}, 9), ({"epochs": 2}, 2), ({"rounds": 1}, 1), ({"labels": None}, 1)])
+def test_a_label_table_is_trained_on_for_the_preset_s_whole_budget(tmp_path, asked, epochs):
+    request = Request(tmp_path, "cpu", {"labels": "labels.csv", "rounds": 0} | asked)
+    assert WEB.resolve(WebSettings, request, str)[2].epochs == epochs

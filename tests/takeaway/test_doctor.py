@@ -24,7 +24,8 @@ def states_of(text):
     return {line[8:].partition("  ")[0]: line.split()[0] for line in text.splitlines()}
 
 
-def test_this_machine_is_examined(raypipe):
+def test_this_machine_is_examined(raypipe, monkeypatch):
+    monkeypatch.setattr(doctor, "LIMIT_S", 600)
     done = raypipe("doctor")
     states = states_of(done.out)
     assert done.code == 0 and len(states) == 4 + sum(map(len, doctor.GROUPS))
@@ -32,10 +33,10 @@ def test_this_machine_is_examined(raypipe):
 
 
 def test_a_crash_or_a_hang_costs_only_its_own_checks(stand_in, monkeypatch):
-    monkeypatch.setattr(doctor, "LIMIT_S", 1.5)
+    monkeypatch.setattr(doctor, "LIMIT_S", 5)
     found = doctor.run_probes([Probe(name, name, "Mend it.") for name in ("a", "crash", "b", "hang", "c")])
     assert [finding.state for finding in found] == ["ok", "broken", "ok", "broken", "unused"]
-    assert found[1].text == "crashed with status 139. Mend it." and "no answer in 1.5 s" in found[3].text
+    assert found[1].text == "crashed with status 139. Mend it." and "no answer in 5 s" in found[3].text
 
 
 @pytest.mark.parametrize("essential", [False, True])

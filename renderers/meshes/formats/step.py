@@ -19,7 +19,7 @@ def read(path: Path, assets: Assets) -> list[Surface]:
     try:
         import cascadio
     except ImportError as error:
-        raise ImportError("it needs raypipe's step extra: pip install '.[step]'") from error
+        raise ImportError("it needs raypipe's step extra. In its checkout: pip install '.[step]'") from error
     content = path.read_bytes()
     with _silenced():
         converted = cascadio.load(
