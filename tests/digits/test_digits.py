@@ -115,7 +115,7 @@ def test_the_job_on_two_workers_steers_as_one_does_and_saves_within_rounds(tmp_p
     if psutil.cpu_count() < 2:
         pytest.skip("two workers need two CPUs")
     exact = {
-        "training.samples": 21 * 12,
+        "training.samples": 21 * 36,
         "training.batch": 21,
         "training.average": 0.5,
         "placement.precision": "float32",
@@ -125,10 +125,10 @@ def test_the_job_on_two_workers_steers_as_one_does_and_saves_within_rounds(tmp_p
     done = subprocess.run([*job, "--out", tmp_path / "two", *options], capture_output=True, text=True)
     assert done.returncode == 0 and "error, %" in done.stdout, done.stderr
 
-    # One worker takes over from the last checkpoint but one, whose record both workers had filled.
+    # One worker takes over from the checkpoint of step 32, whose record both workers had filled.
     two, one = RunFolder(tmp_path / "two"), RunFolder(tmp_path / "one")
     shutil.copytree(two.checkpoints()[0], one.checkpoint_folder / two.checkpoints()[0].name)
-    assert (read_latest(one).sampler["record"][:, 0] > 0).sum() == 5 * 21
+    assert (read_latest(one).sampler["record"][:, 0] > 0).sum() == 14 * 21
     inputs = DigitsInputs.open(build(DigitsSettings, DIGITS.presets["tiny"], exact))
     train_worker(inputs, one, Group(torch.device("cpu")), LocalSupply)
     for part in ("model", "average", "sampler"):
