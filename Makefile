@@ -10,7 +10,7 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install --no-compile --editable '.[$(EXTRAS)]'
 	@# pyrender pins PyOpenGL 3.1.0, which cannot create textures on Python 3.12.
 	$(BIN)/python -m pip install --quiet --no-deps --no-warn-conflicts 'PyOpenGL==3.1.10'
 	touch $@
