@@ -143,7 +143,7 @@ class Trainer:
             self._average.update(self._done)
             due = self._done in round_ends or self._checkpoint_is_due(saved_at)
             # Reading this step's loss at once would leave a GPU idle until the next step is queued.
-            while len(unread) > (not due):
+            while len(unread) > (self._group.device.type == "cuda" and not due):
                 self._note_loss(meter, *unread.pop(0))
             if self._done in round_ends:
                 meter.flush()
