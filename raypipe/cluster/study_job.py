@@ -26,8 +26,7 @@ SUBJECTS = {"pose": Pose(), "digits": Digits(), "web": Web()}
 def compare(task: str, request: Request, asked: ComparisonRequest, sharing: Sharing) -> tuple[Study, Results]:
     with Session() as session:
         comparison = Comparison.open(SUBJECTS[task], request, asked, session.default_preset)
-        batches = [comparison.pending()]
-        with _running(session, comparison, batches, sharing) as problems:
+        with _running(session, comparison, comparison.batches(), sharing) as problems:
             if problems:
                 raise RunFailed(
                     f"{len(problems)} run(s) failed, such as {': '.join(next(iter(problems.items())))}\n"

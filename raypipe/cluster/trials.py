@@ -16,6 +16,7 @@ from raypipe.cluster.plan import TrialPlan
 from raypipe.runs import RunFailed
 from raypipe.sampleahead.sampler import Sampler
 from raypipe.sampleahead.supply import Batch, LocalSupply, OpenGenerator, OpenSupply, Pending
+from raypipe.studies.budgets import take_start
 from raypipe.studies.folder import Stopped, Trial, TrialFolder
 from raypipe.training.group import Group
 from raypipe.training.memory import keep_freed_memory
@@ -48,6 +49,8 @@ def run_trial(trial: Trial, plan: TrialPlan) -> None:
 
 
 def _steered(trial: Trial, plan: TrialPlan, inputs: Any) -> Results:
+    if trial.base:
+        take_start(trial.base, trial.run)
     work = partial(_heeding_supply, partial(trial.subject.train_worker, inputs, trial.run), trial.run)
     if not plan.nested:
         return work(_alone(plan), partial(_OwnSupply, gpu=0 if plan.each.render_on_gpu else None))

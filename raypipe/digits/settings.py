@@ -53,6 +53,6 @@ DIGITS = Recipes(
         },
         "cpu": _LENET,
         "gpu": {**_LENET, "placement.device": "cuda"},
-        "paper": {**_LENET, "sampler.policy": "published"},
+        "paper": {**_LENET, "sampler.policy": "published", "training.schedule": "inverse"},
     },
 )

@@ -5,7 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from raypipe.runs.request import Request
 from raypipe.settings import Overlay, build, merge
 from raypipe.studies.arms import PAIRED, parse_arms, without_rule
+from raypipe.studies.budgets import is_start_of, with_budget
 from raypipe.studies.costs import run_costs
 from raypipe.studies.folder import RESOURCES, Study, Trial, refuse_keys
 from raypipe.studies.plots import draw_curves, draw_differences
@@ -55,7 +57,7 @@ class Comparison:
     ) -> "Comparison":
         """Checks everything, and writes nothing. Arms, budgets, seeds and tests may change; a run's settings not."""
         study, preset = Study.open("compare", subject, request, choose_preset)
-        layers = subject.recipes.presets[preset], request.overlay
+        layers = study.defaults(subject, preset), request.overlay
         base: Any = build(subject.settings, *layers)
         arms = parse_arms(asked.arms or (WITH_TARGET if getattr(base, "target", None) else WITHOUT_TARGET))
         reference, levels = asked.reference or next(iter(arms)), dict(_level(subject, spec) for spec in asked.reach)
@@ -70,7 +72,8 @@ class Comparison:
 
         def settings(arm: str, budget: int, seed: int) -> Any:
             common = without_rule(layers[0], arms[arm]), without_rule(layers[1], arms[arm], asked.inherited)
-            return build(subject.settings, *common, untested, arms[arm], {"training.samples": budget, "seed": seed})
+            own: Any = build(subject.settings, *common, untested, arms[arm], {"seed": seed})
+            return build(subject.settings, own.model_dump(mode="json"), with_budget(own.training, budget))
 
         for arm, overlay in arms.items():
             refuse_keys(f"--arm {arm}", overlay, PAIRED, "arms are paired on these")
@@ -89,7 +92,7 @@ class Comparison:
 
         for opened in inputs.values():
             test.check(opened)
-        runs = {arm: [[trial(arm, budget, seed) for seed in seeds] for budget in budgets] for arm in arms}
+        runs = {arm: _chained([[trial(arm, budget, seed) for seed in seeds] for budget in budgets]) for arm in arms}
         config = {
             "task": "compare",
             "of": subject.recipes.task,
@@ -107,6 +110,13 @@ class Comparison:
         trials = [trial for budgets in self.runs.values() for seeds in budgets for trial in seeds]
         trials.sort(key=lambda trial: (-trial.settings.training.samples, trial.settings.seed))
         return [trial for trial in trials if trial.run.results() is None or not self.test.is_scored(trial.run)]
+
+    def batches(self) -> list[list[Trial]]:
+        """The pending trials; budget by budget, if some go on from others."""
+        trials = self.pending()
+        if not any(trial.base for trial in trials):
+            return [trials]
+        return [[x for x in trials if x.settings.training.samples == budget] for budget in self.config["budgets"]]
 
     def summarise(self) -> dict[str, Any]:
         """Writes the results, a table of the runs, and the plots."""
@@ -172,6 +182,17 @@ class Comparison:
             needed: dict[str, Any] = {cost: estimate(cost_to_reach(costs[cost], curves, goal)) for cost in costs}
             entry.setdefault("reach", {})[metric.name] = needed | {"at_most": bool(curves[0, 0] >= goal[0] - 1e-9)}
         return {"level": float(levels[0])}
+
+
+def _chained(budgets: list[list[Trial]]) -> list[list[Trial]]:
+    """One arm's trials, each pointed at the run of the budget before if it can go on from there."""
+    return budgets[:1] + [
+        [
+            replace(long, base=short.run) if is_start_of(short.settings.training, long.settings.training) else long
+            for short, long in zip(*pair, strict=True)
+        ]
+        for pair in pairwise(budgets)
+    ]
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from raypipe.digits import inputs as digits
 from raypipe.digits.settings import DIGITS, DigitsSettings
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import build
+from raypipe.studies.budgets import with_budget
 from raypipe.studies.subjects import Metric, Subject
 from renderers.errors import InputError
 from renderers.storage import atomic_write
@@ -81,8 +82,10 @@ class Digits(Subject):
     def published(self, settings: DigitsSettings, classes: np.ndarray) -> dict[str, float | None] | None:
         policy, row = settings.sampler.policy, PUBLISHED.get(settings.training.steps)
         free = settings.model_dump(include={"seed", "data", "download", "placement"})
-        free |= {"training.samples": settings.training.samples, "sampler.policy": policy}
-        is_paper = settings == build(DigitsSettings, DIGITS.presets["paper"], free)
+        free |= {"sampler.policy": policy}
+        paper = DIGITS.presets["paper"]
+        budget = with_budget(build(DigitsSettings, paper).training, settings.training.samples)
+        is_paper = settings == build(DigitsSettings, paper, free, budget)
         if not (row and is_paper and np.bincount(classes).tolist() == MNIST_TEST_COUNTS):
             return None
         if policy == "uniform":

@@ -39,7 +39,7 @@ class Trial:
     settings: Any
     label: str = ""
     score: Callable[[RunFolder], None] | None = None  # called in the worker, after training
-    base: RunFolder | None = None  # the web run whose round 0 it takes over
+    base: RunFolder | None = None  # the run whose start it takes over: round 0 of a web run, or all of another
     is_base: bool = False  # then it ends after round 0
 
     @property
@@ -72,6 +72,12 @@ class Study(RunFolder):
             held = f"{stored['task']} {stored.get('of', 'run')}"
             raise InputError(f"{study.path} holds a {held}, not a {kind} {task}. Name another folder with --out.")
         return study, request.preset or (stored["preset"] if stored else choose_preset())
+
+    def defaults(self, subject: Subject, preset: str) -> Overlay:
+        """A study under way keeps the settings that it began with, even if its preset has changed since."""
+        stored = self.stored()
+        begun = stored and stored["preset"] == preset and self.has_progress()
+        return stored["settings"] if stored and begun else subject.recipes.presets[preset]
 
     def trial(self, name: str) -> TrialFolder:
         return TrialFolder(self.path / "runs" / name)

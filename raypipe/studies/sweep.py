@@ -48,7 +48,7 @@ class Sweep:
         space = parse_space(specs, subject.settings)
         metric = find_metric(subject.ranked, asked.metric or subject.ranked[0].name, "--metric")
         study, preset = Study.open("sweep", subject, request, choose_preset, specs, metric.name)
-        layers = subject.recipes.presets[preset], request.overlay
+        layers = study.defaults(subject, preset), request.overlay
         base: Any = build(subject.settings, *layers)
         tried = points(space, asked.trials)
         for values in tried:

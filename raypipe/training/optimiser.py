@@ -55,6 +55,8 @@ class Optimiser:
 def rate_at(settings: TrainingSettings, step: int) -> float:
     progress = step / settings.steps
     warm = min(1, (step + 1) / max(1, settings.warm_up * settings.steps))
+    if settings.schedule == "inverse":  # as in Caffe's LeNet
+        return settings.rate * warm * (1 + step / 10_000) ** -0.75
     if settings.schedule == "steps":
         return settings.rate * warm * 0.1 ** math.floor(progress * (settings.cuts + 1))
     return settings.rate * warm * (1 + math.cos(math.pi * progress)) / 2

@@ -22,7 +22,7 @@ class OptimiserSettings(Settings):
     head_rate_factor: float = Field(default=1.0, gt=0)
     weight_decay: float = Field(default=0.05, ge=0)
     warm_up: Share = 0.05
-    schedule: Literal["cosine", "steps"] = "cosine"
+    schedule: Literal["cosine", "steps", "inverse"] = "cosine"
     cuts: int = Field(default=3, ge=0)  # evenly spaced tenfold cuts, for the schedule `steps`
 
 

@@ -97,6 +97,12 @@ def test_runs_with_other_settings_are_never_mixed_in(finished, opened):
         opened({"training.rate": 0.1})
 
 
+def test_a_study_outlives_a_change_of_its_preset(finished, opened, monkeypatch):
+    presets = Pose.recipes.presets
+    monkeypatch.setitem(presets, "tiny", presets["tiny"] | {"upright": 0.9})
+    assert not opened().pending()
+
+
 @pytest.mark.parametrize("role", ["real", "val", "target"])
 def test_no_arm_may_see_a_test_photo(opened, tmp_path, role):
     with pytest.raises(InputError, match=f"--{role} and --test share"):

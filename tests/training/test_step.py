@@ -52,6 +52,8 @@ def test_shards_cover_every_row_once(count, size):
 def test_schedules():
     steps = TrainingSettings(samples=80, batch=1, rate=1, warm_up=0, schedule="steps")
     assert [rate_at(steps, step) for step in (0, 19, 20, 79)] == pytest.approx([1, 1, 0.1, 0.001])
+    inverse = TrainingSettings(rate=1, warm_up=0, schedule="inverse")
+    assert [rate_at(inverse, step) for step in (0, 150_000)] == pytest.approx([1, 1 / 8])
     cosine = TrainingSettings(samples=100, batch=1, rate=1, warm_up=0.1)
     assert [rate_at(cosine, step) for step in (0, 50, 99)] == pytest.approx([0.1, 0.5, 0], abs=1e-3)
 
