@@ -2,9 +2,11 @@
 
 import json
 
+from benchmarks.chaos import chaos
 from benchmarks.cleaning import cleaning, planning
 from benchmarks.generate import generate
 from benchmarks.labels import labels
+from benchmarks.limits import limits
 from benchmarks.manual import manual
 from benchmarks.mesh_cache import mesh_cache
 from benchmarks.pool import pool
@@ -21,7 +23,7 @@ from benchmarks.web_predict import web_commands, web_crops, web_relabel
 from raypipe.cli.console import new_app, run_app
 
 BENCHMARKS = (
-    *(render, render_wide, mesh_cache, pool, generate, step, pose, sampling, start, manual),
+    *(render, render_wide, mesh_cache, limits, pool, generate, step, pose, sampling, start, manual, chaos),
     *(web_input, web_job, web_crops, web_relabel, web_commands),
     *(web, labels, planning, cleaning),
 )

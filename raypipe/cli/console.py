@@ -7,8 +7,15 @@ from collections.abc import Callable
 
 import typer
 
-from raypipe.runs import RunFailed
+from raypipe.interrupts import interruptible
+from raypipe.runs import RunFailed, explain, is_full_disk
+from raypipe.s3.paths import with_addresses
 from renderers.errors import InputError
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_addresses(super().format(record))
 
 
 def new_app(help: str | None = None) -> typer.Typer:
@@ -22,12 +29,14 @@ def run_app(app: typer.Typer) -> None:
     for package in ("raypipe", "renderers"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.handlers[0].setFormatter(_Formatter())
         logger.setLevel(logging.INFO)
     try:
-        app()
+        with interruptible():
+            app()
     except (InputError, RunFailed, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, RunFailed) else 2)
+        print(f"Error: {with_addresses(explain(error))}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, RunFailed) or is_full_disk(error) else 2)
 
 
 def run_job(command: Callable[..., None]) -> None:

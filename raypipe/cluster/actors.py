@@ -1,6 +1,7 @@
 """SampleAhead and the render pool as Ray actors.
 
 Workers own them, and they hold nothing that a checkpoint does not, so they start afresh with the workers.
+A lost render actor comes back by itself. The sampler lives beside the first worker, and its loss restarts them all.
 """
 
 import itertools
@@ -15,7 +16,9 @@ import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from raypipe.cluster.nodes import checked
 from raypipe.cluster.plan import Plan
+from raypipe.cluster.recovery import WAIT_S
 from raypipe.randomness import Stream
 from raypipe.runs.metrics import MetricsLog
 from raypipe.sampleahead.sampler import Sampler, State, Tables
@@ -41,7 +44,7 @@ class SampleAhead:
         return self._sampler.update(tables, consumed, effective)
 
 
-@ray.remote(max_restarts=3, max_task_retries=3)
+@ray.remote(max_restarts=-1, max_task_retries=3)
 class RenderActor:
     def __init__(self, open_generator: OpenGenerator, gpu_uuid: str | None, name: str = "") -> None:
         self._name, self._seconds = f"{name} on {'GPU' if gpu_uuid else 'CPU'}".strip(), 0.0
@@ -78,7 +81,7 @@ def with_actors(
     def open_supply(open_generator: OpenGenerator, sampler: Sampler) -> ActorSupply:
         actor = None
         if group.rank == 0:
-            actor = SampleAhead.options(scheduling_strategy="DEFAULT").remote(sampler)  # type: ignore[attr-defined]
+            actor = SampleAhead.options(scheduling_strategy=_here()).remote(sampler)  # type: ignore[attr-defined]
         if group.size > 1:
             actor = broadcast_from_rank_zero(actor)
         uuid = f"GPU-{torch.cuda.get_device_properties(group.device).uuid}" if plan.render_on_gpu else None
@@ -100,11 +103,10 @@ class ActorSupply:
         rank: int = 0,
         log: MetricsLog | None = None,
     ) -> None:
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor = RenderActor.options(  # type: ignore[attr-defined]
-            num_cpus=plan.loader_cpus, scheduling_strategy="DEFAULT" if plan.loader_cpus else here
+            num_cpus=plan.loader_cpus, scheduling_strategy="DEFAULT" if plan.loader_cpus else _here()
         )
-        shared = ray.put(open_generator)
+        self._shared = shared = ray.put(checked(open_generator))  # an actor that restarts needs it again
         self._sampler, self._pool_size = sampler, plan.loaders
         self._pool = [actor.remote(shared, gpu_uuid, f"{index} of worker {rank}") for index in range(plan.loaders)]
         self._renderers, self._log = itertools.cycle(self._pool), log
@@ -121,7 +123,8 @@ class ActorSupply:
 
     def update(self, tables: Tables, consumed: int, effective: int) -> State:
         if self._log:
-            self._log.add("rendered", seconds=sum(ray.get([actor.take_seconds.remote() for actor in self._pool])))
+            seconds = ray.get([actor.take_seconds.remote() for actor in self._pool], timeout=WAIT_S)
+            self._log.add("rendered", seconds=sum(seconds))
         return ray.get(self._sampler.update.remote(tables, consumed, effective))
 
     def _split(self, count: int) -> list[slice]:
@@ -132,8 +135,12 @@ class ActorSupply:
         return partial(_collect, [next(self._renderers).draw.remote(stream, *part) for part in parts])
 
 
+def _here() -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+
+
 def _collect(references: list[Any]) -> Batch:
-    parts = ray.get(references)
+    parts = ray.get(references, timeout=WAIT_S)
     if len(parts) == 1:
         return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

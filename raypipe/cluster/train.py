@@ -5,8 +5,10 @@ Ray Train's controller imports this module, and would start seconds later if tha
 
 import logging
 import tempfile
+import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +16,20 @@ import ray
 from ray import train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
+from raypipe.cluster.controller import TidyTrainer
+from raypipe.cluster.nodes import checked
 from raypipe.cluster.plan import Plan
+from raypipe.cluster.recovery import RESUME, WAIT_S, Restarts, milestones
 from raypipe.runs import RunFailed
 from raypipe.training.memory import keep_freed_memory
-from renderers.errors import InputError
+from renderers.storage import Lease, lease
 
 if TYPE_CHECKING:
     from raypipe.training.group import Group
+
+log = logging.getLogger(__name__)
 
 Work = Callable[["Group"], Any]
 
@@ -38,43 +45,51 @@ class _Config(BackendConfig):
 
 
 def run_workers(work: Work, plan: Plan, shared_folder: Path) -> Any:
-    """Call `work` on every worker, and return the first one's result."""
+    """Call `work` on every worker, and return the first one's result. After a failure it is called on new ones."""
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory(prefix=".ray", dir=shared_folder, ignore_cleanup_errors=True) as folder:
-        trainer = DataParallelTrainer(
-            _worker,
-            train_loop_config={"work": ray.put(work), "plan": plan, "folder": folder},
-            backend_config=_Config(),
-            scaling_config=train.ScalingConfig(
-                num_workers=plan.workers, use_gpu=plan.gpu, resources_per_worker={"CPU": plan.worker_cpus}
-            ),
-            run_config=train.RunConfig(
-                name=shared_folder.name,
-                storage_path=folder,
-                # By default, workers that cannot be placed are tried again for ever.
-                failure_config=train.FailureConfig(controller_failure_limit=1),
-            ),
-        )
+    shared, restarts = ray.put(work), Restarts("Training", partial(milestones, shared_folder))
+    while True:
+        with restarts:
+            return _once_placed(shared, plan, shared_folder)
+
+
+def _once_placed(work: Any, plan: Plan, folder: Path) -> Any:
+    began = time.monotonic()
+    while time.monotonic() - began < WAIT_S:
         try:
-            return trainer.fit().return_value
-        except train.TrainingFailedError as error:
-            for cause in getattr(error, "worker_failures", {}).values():
-                if isinstance(cause, InputError):
-                    raise InputError(str(cause)) from None
-            raise RunFailed(f"{error}\nRun the same command again to resume from the last checkpoint.") from error
+            with lease(folder) as own:
+                return _trainer(work, plan, own).fit().return_value
+        except train.ControllerError as error:
+            if not isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
+                raise
+        log.warning(f"Waiting for room in the cluster for {plan.workers} worker(s)")
+    raise RunFailed(f"For {WAIT_S // 60} minutes the cluster has had no room for {plan.workers} worker(s). {RESUME}")
+
+
+def _trainer(work: Any, plan: Plan, own: Lease) -> TidyTrainer:
+    return TidyTrainer(
+        checked(_worker),
+        train_loop_config={"work": work, "plan": plan, "lease": own},
+        backend_config=_Config(),
+        scaling_config=train.ScalingConfig(
+            num_workers=plan.workers, use_gpu=plan.gpu, resources_per_worker={"CPU": plan.worker_cpus}
+        ),
+        run_config=train.RunConfig(
+            name=own.folder.name,
+            storage_path=str(own.staging.parent),
+            # Ray Train's own restarts know nothing of progress, or of errors that can only come again.
+            failure_config=train.FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
+        ),
+    )
 
 
 def _worker(config: dict[str, Any]) -> Any:
-    group = _join(config["plan"], config["folder"])
-    try:
-        return ray.get(config["work"])(group)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, InputError):
-            raise error.cause from None
-        raise
+    config["lease"].hold()
+    group = _join(config["plan"], config["lease"].staging)
+    return ray.get(config["work"])(group)
 
 
-def _join(plan: Plan, folder: str) -> "Group":
+def _join(plan: Plan, folder: Path) -> "Group":
     """Workers meet through a file. torch's own store would listen on every interface, with no token."""
     import torch
     from ray.train.torch import get_device

@@ -8,19 +8,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
+import filelock
 import torch
 
 from raypipe.cluster.job import Job, Results
 from raypipe.cluster.plan import TrialPlan
-from raypipe.runs import RunFailed
-from raypipe.sampleahead.sampler import Sampler
-from raypipe.sampleahead.supply import Batch, LocalSupply, OpenGenerator, OpenSupply, Pending
+from raypipe.cluster.weights import with_left_weights
+from raypipe.runs.folder import LOCK
+from raypipe.sampleahead.supply import Batch, LocalSupply, OpenSupply, Pending
 from raypipe.studies.budgets import take_start
 from raypipe.studies.folder import Stopped, Trial, TrialFolder
 from raypipe.training.group import Group
 from raypipe.training.memory import keep_freed_memory
-from raypipe.training.prefetch import AHEAD
+
+STALE_LOCK_S = 300  # a file server takes a while to free the lock of a node that has gone
 
 
 def run_trial(trial: Trial, plan: TrialPlan) -> None:
@@ -32,17 +33,20 @@ def run_trial(trial: Trial, plan: TrialPlan) -> None:
         keep_freed_memory()
     subject, run = trial.subject, trial.run
     work = _web if subject.recipes.task == "web" else _steered
-    job = Job(subject.recipes, subject.settings, subject.open_inputs, lambda x, *_: partial(work, trial, plan, x))
+
+    def prepare(inputs: Any, *_: object) -> Callable[[], Results]:
+        return partial(work, trial, plan, with_left_weights(inputs, run.study))
+
+    if (run.path / LOCK).exists():
+        with suppress(filelock.Timeout), filelock.FileLock(run.path / LOCK, STALE_LOCK_S):
+            pass
     try:
         with suppress(Stopped):
-            job(trial.request())
+            Job(subject.recipes, subject.settings, subject.open_inputs, prepare).as_trial(trial.request())
             for older in run.checkpoints()[:-1]:  # a study has many runs
                 shutil.rmtree(older)
             if trial.score:
                 trial.score(run)
-    except RunFailed:
-        if not run.stop_file.exists():
-            raise
     finally:
         gc.collect()
         torch.cuda.empty_cache()
@@ -53,7 +57,7 @@ def _steered(trial: Trial, plan: TrialPlan, inputs: Any) -> Results:
         take_start(trial.base, trial.run)
     work = partial(_heeding_supply, partial(trial.subject.train_worker, inputs, trial.run), trial.run)
     if not plan.nested:
-        return work(_alone(plan), partial(_OwnSupply, gpu=0 if plan.each.render_on_gpu else None))
+        return work(_alone(plan), partial(LocalSupply, gpu=0 if plan.each.render_on_gpu else None))
     from raypipe.cluster.actors import with_actors
     from raypipe.cluster.train import run_workers
 
@@ -66,10 +70,6 @@ def _web(trial: Trial, plan: TrialPlan, inputs: Any) -> Results:
     from raypipe.cluster.web_job import ray_executor
     from raypipe.studies.web import take_first_round
     from raypipe.web.procedure import Executor, run_procedure
-    from raypipe.web.reading import map_in_threads
-
-    def judge_here(read: Any, open_judge: Any, rows: np.ndarray, batch: int) -> Iterator[Batch]:
-        return map(open_judge(_alone(plan).device), map_in_threads(read, rows, batch))
 
     def train(work: Callable[..., None]) -> None:
         executor.train(partial(_heeding_map, work, trial.run))
@@ -77,7 +77,7 @@ def _web(trial: Trial, plan: TrialPlan, inputs: Any) -> Results:
     if plan.nested:
         executor = ray_executor(plan.each, inputs.settings, trial.run.path)
     else:
-        executor = Executor(pool=judge_here, train=lambda work: work(map_in_threads, _alone(plan)))
+        executor = Executor.on(_alone(plan).device)
     if trial.base:
         take_first_round(trial.base, trial.run)
     pool = _stop_before_cleaning if trial.is_base else executor.pool
@@ -113,18 +113,3 @@ class _HeedingSupply:
     def steered(self, start: int, count: int) -> Pending:
         self._run.heed_stop()
         return self._steered(start, count)
-
-
-class _OwnSupply(LocalSupply):
-    """Draws the first batches at once: a renderer that waited for the GPU would spoil the step's recording."""
-
-    def __init__(self, open_generator: OpenGenerator, sampler: Sampler, gpu: int | None) -> None:
-        super().__init__(open_generator, sampler, gpu)
-        self._at_once = 0 if gpu is None else AHEAD + 1
-
-    def steered(self, start: int, count: int) -> Pending:
-        pending = super().steered(start, count)
-        if not self._at_once:
-            return pending
-        self._at_once -= 1
-        return pending().copy

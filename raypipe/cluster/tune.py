@@ -4,12 +4,12 @@ Tune's own state is thrown away: the study's folder holds all that a resume need
 """
 
 import logging
+import operator
 import os
-import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,8 +20,10 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
+from raypipe.cluster.nodes import checked
 from raypipe.cluster.plan import TrialPlan
-from raypipe.runs import RunFailed
+from raypipe.cluster.recovery import RESTARTS, RESUME, WAIT_S, brief, milestones
+from raypipe.runs import RunFailed, explain, is_full_disk
 from raypipe.studies.folder import Trial
 from raypipe.studies.subjects import Metric
 from renderers.errors import InputError
@@ -56,11 +58,10 @@ def run_trials(trials: Sequence[Trial], plan: TrialPlan, ranking: Ranking | None
     # Ray Train's workers bring their own resources. Tune takes no empty request, and a share of a CPU would
     # keep a worker out.
     bundle = {"memory": 1} if plan.nested else {"CPU": plan.cpus, "GPU": plan.gpus}
-    progress, shared = _Progress(trials, ranking), ray.put((trials, plan, ranking))
+    progress, shared = _Progress(trials, ranking), ray.put((trials, plan, ranking, checked(operator.call)))
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         mock.patch.dict(os.environ, ENVIRONMENT),
-        redirect_stdout(sys.stderr),  # where Ray announces a worker's death
     ):
         tune.Tuner(
             tune.with_resources(_trial, tune.PlacementGroupFactory([bundle])),
@@ -68,10 +69,16 @@ def run_trials(trials: Sequence[Trial], plan: TrialPlan, ranking: Ranking | None
             tune_config=tune.TuneConfig(
                 scheduler=_Halving(trials, ranking) if ranking and ranking.early_stopping else None,
                 max_concurrent_trials=plan.side_by_side,
-                reuse_actors=not plan.nested,  # Ray Train's controller lives as long as the actor that started it
+                reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
-            run_config=tune.RunConfig(name="study", storage_path=folder, verbose=0, callbacks=[progress]),
+            run_config=tune.RunConfig(
+                name="study",
+                storage_path=folder,
+                verbose=0,
+                callbacks=[progress, _Recovery(trials)],
+                failure_config=tune.FailureConfig(max_failures=RESTARTS),
+            ),
         ).fit()
     return progress.problems
 
@@ -80,10 +87,10 @@ def _trial(config: dict[str, Any]) -> dict[str, str]:
     """Follows the run's metrics, wherever its workers are. Any other error than these costs the actor its life."""
     from raypipe.cluster.trials import run_trial
 
-    trials, plan, ranking = ray.get(config["shared"])
+    trials, plan, ranking, call = ray.get(config["shared"])
     trial, reported, ended = trials[config["index"]], 0, False
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(run_trial, trial, plan)
+        running = thread.submit(call, run_trial, trial, plan)
         while ranking and not ended:
             ended = bool(wait([running], POLL_S).done)
             for report in ranking.reports(trial)[reported:]:
@@ -93,6 +100,10 @@ def _trial(config: dict[str, Any]) -> dict[str, str]:
         running.result()
     except (InputError, RunFailed) as error:
         return {"problem": str(error)}
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        return {"problem": explain(error), "fatal": explain(error)}
     return {"problem": ""}
 
 
@@ -115,6 +126,36 @@ class _Halving(ASHAScheduler):
         return self.CONTINUE
 
 
+def _last_error(trial: Any) -> str:
+    return Path(trial.error_file).read_text().rpartition("Failure # ")[2].partition("\n")[2].strip()
+
+
+class _Recovery(tune.Callback):
+    """Tune restarts a trial that dies. This counts only restarts without progress, and ends a study that is stuck."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self._trials, self._reached = trials, [milestones(trial.run.path) for trial in trials]
+        self._ran_at, self._fatal = time.monotonic(), ""
+
+    def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        index = trial.config["index"]
+        ours = self._trials[index]
+        if (reached := milestones(ours.run.path)) != self._reached[index]:
+            self._reached[index], trial.max_failures = reached, trial.num_failures - 1 + RESTARTS
+        log.warning(f"{ours.name} was cut short, and restarts. {brief(_last_error(trial))}")
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self._fatal = self._fatal or trial.last_result.get("fatal")
+
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
+        if self._fatal:
+            raise RunFailed(self._fatal)
+        if any(trial.status == trial.RUNNING for trial in trials):
+            self._ran_at = time.monotonic()
+        elif time.monotonic() - self._ran_at > WAIT_S:
+            raise RunFailed(f"For {WAIT_S // 60} minutes the cluster has had no room for a trial. {RESUME}")
+
+
 class _Progress(tune.Callback):
     def __init__(self, trials: Sequence[Trial], ranking: Ranking | None) -> None:
         self._trials, self._ranking, self._ended = trials, ranking, 0
@@ -133,7 +174,7 @@ class _Progress(tune.Callback):
         self._end(trial, trial.last_result["problem"])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self._end(trial, Path(trial.error_file).read_text().strip())
+        self._end(trial, f"It got no further in {RESTARTS} restarts. {_last_error(trial)}")
 
     def _end(self, trial: Any, problem: str) -> None:
         ours, self._ended = self._trials[trial.config["index"]], self._ended + 1

@@ -3,8 +3,11 @@
 import json
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from renderers.storage import naming, staging_for
 
 Event = dict[str, Any]
 
@@ -19,18 +22,23 @@ class MetricsLog:
 
     def add(self, event: str, **values: Any) -> None:
         if self._file:
-            with self._file.open("a") as handle:
+            staging_for(self._file)  # a superseded worker stops here
+            with naming(self._file), self._file.open("a") as handle:
                 handle.write(json.dumps({"event": event, "time": round(time.time(), 3), **self._tags, **values}) + "\n")
 
 
 def read_events(file: Path, offset: int = 0) -> tuple[list[Event], int]:
-    """The whole lines from a byte offset on, and the offset after them."""
+    """The whole lines from a byte offset on, and the offset after them. What a crash cut short is left out."""
     if not file.exists():
         return [], offset
     with file.open("rb") as handle:
         handle.seek(offset)
         whole = handle.read().rpartition(b"\n")
-    return [json.loads(line) for line in whole[0].splitlines()], offset + len(whole[0]) + len(whole[1])
+    events = []
+    for line in whole[0].splitlines():
+        with suppress(ValueError):  # the next event may have been appended to the stump
+            events.append(json.loads(line[max(0, line.rfind(b'{"event"')) :]))
+    return events, offset + len(whole[0]) + len(whole[1])
 
 
 def scalars(event: Event) -> dict[str, float]:

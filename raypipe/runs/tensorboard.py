@@ -1,5 +1,6 @@
 """A run's metrics as TensorBoard events."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,10 @@ from raypipe.runs.metrics import Event, scalars
 
 
 class TensorBoard:
-    """Steps are samples. The file is opened at the first value, so it costs nothing before training."""
+    """Steps are samples. The file is opened at the first value, so it costs nothing before training.
+
+    tensorboardX's usual writer has a thread, which dies on a full disk and leaves its caller waiting for ever.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -15,13 +19,19 @@ class TensorBoard:
 
     def __call__(self, event: Event) -> None:
         for name, value in scalars(event).items():
-            if self._writer is None:
-                from tensorboardX import SummaryWriter
+            from tensorboardX.event_file_writer import EventsWriter, event_pb2
+            from tensorboardX.summary import scalar
 
-                self._writer = SummaryWriter(str(self._folder), flush_secs=10)
+            if self._writer is None:
+                self._folder.mkdir(exist_ok=True)
+                self._writer = EventsWriter(str(self._folder / "events"))
             tag = f"{name}/{event['stage'].replace(', ', '/').replace(' ', '-')}" if "stage" in event else name
-            self._writer.add_scalar(tag, value, event.get("samples", event.get("round")), event["time"])
+            step = event.get("samples", event.get("round"))
+            self._writer.write_event(event_pb2.Event(wall_time=event["time"], step=step, summary=scalar(tag, value)))
+        if self._writer:
+            self._writer.flush()
 
     def close(self) -> None:
         if self._writer:
-            self._writer.close()
+            with suppress(OSError):  # raised before, by the call that could not flush
+                self._writer.close()

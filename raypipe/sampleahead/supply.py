@@ -9,6 +9,10 @@ import numpy as np
 from raypipe.randomness import Stream
 from raypipe.sampleahead.sampler import Sampler, State, Tables
 
+# Batches requested beyond the one in use. It sets when new bucket probabilities take effect, so changing it
+# changes every run's samples.
+AHEAD = 4
+
 Batch = dict[str, np.ndarray]
 Pending = Callable[[], Batch]  # waits for a batch that was asked for earlier
 
@@ -49,9 +53,15 @@ class LocalSupply:
 
     def __init__(self, open_generator: OpenGenerator, sampler: Sampler, gpu: int | None = None) -> None:
         self._generator, self._sampler = open_generator(gpu), sampler
+        # The first batches are drawn at once: a renderer that waited for the GPU would spoil the step's recording.
+        self._at_once = 0 if gpu is None else AHEAD + 1
 
     def steered(self, start: int, count: int) -> Pending:
-        return partial(draw_cells, self._generator, Stream.TRAINING, start, self._sampler.choose(start, count))
+        pending = partial(draw_cells, self._generator, Stream.TRAINING, start, self._sampler.choose(start, count))
+        if not self._at_once:
+            return pending
+        self._at_once -= 1
+        return pending().copy
 
     def fixed(self, stream: Stream, start: int, buckets: np.ndarray) -> Pending:
         return partial(draw_cells, self._generator, stream, start, buckets[:, None])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import torch
 from raypipe.runs.folder import RunFolder
 from raypipe.training.step import Tensors
 from renderers.errors import InputError
-from renderers.storage import atomic_write
+from renderers.storage import atomic_write, discard, flush, naming, staging_for
 
 KEPT = 2
 PARTS = ("model", "optimiser", "sampler")
@@ -38,9 +39,8 @@ def read_tensors(file: Path) -> Tensors:
 
 
 def write_tensors(file: Path, tensors: Tensors) -> None:
-    with atomic_write(file) as partial:
-        safetensors.torch.save_file(_snapshot(tensors), partial)
-        _flush(partial)
+    with atomic_write(file, durable=True) as partial:
+        _save_file(_snapshot(tensors), partial)
 
 
 def read_latest(run: RunFolder) -> Checkpoint | None:
@@ -84,22 +84,42 @@ class CheckpointWriter:
         if self._writing:
             self._writing.result()
 
+    def check(self) -> None:
+        """Raises the error of a write that has failed, without waiting for one that is under way."""
+        if self._writing and self._writing.done():
+            self._writing.result()
+
     def _write(self, parts: dict[str, Tensors], state: dict[str, Any], publish: bool) -> None:
-        partial = self._run.checkpoint_folder / ".partial"
+        folder = self._run.checkpoint_folder / f"{state['step']:09d}"
+        partial = staging_for(folder) / ".partial"
+        folder.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        (partial / "state.json").write_text(json.dumps(state))
-        for part, tensors in parts.items():
-            safetensors.torch.save_file(tensors, partial / f"{part}.safetensors")
-        for file in partial.iterdir():
-            _flush(file)
-        if publish:  # first, so that no checkpoint records a best score whose weights were lost
-            with atomic_write(self._run.model_file) as file:
-                shutil.copyfile(partial / ("average.safetensors" if "average" in parts else "model.safetensors"), file)
-                _flush(file)
-        partial.rename(self._run.checkpoint_folder / f"{state['step']:09d}")
+        partial.mkdir()
+        try:
+            with naming(folder):
+                (partial / "state.json").write_text(json.dumps(state))
+                for part, tensors in parts.items():
+                    _save_file(tensors, partial / f"{part}.safetensors")
+                for file in partial.iterdir():
+                    flush(file)
+            if publish:  # first, so that no checkpoint records a best score whose weights were lost
+                with atomic_write(self._run.model_file, durable=True) as file:
+                    shutil.copyfile(partial / f"{'average' if 'average' in parts else 'model'}.safetensors", file)
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
         for old in self._run.checkpoints()[:-KEPT]:
-            shutil.rmtree(old)
+            discard(old)
+
+
+def _save_file(tensors: Tensors, file: Path) -> None:
+    """safetensors has the system's error only as text."""
+    try:
+        safetensors.torch.save_file(tensors, file)
+    except safetensors.SafetensorError as error:
+        if found := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        raise
 
 
 def _snapshot(tensors: Tensors) -> Tensors:
@@ -107,8 +127,3 @@ def _snapshot(tensors: Tensors) -> Tensors:
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-
-
-def _flush(file: Path) -> None:
-    with file.open("rb+") as handle:
-        os.fsync(handle.fileno())

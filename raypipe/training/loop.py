@@ -14,13 +14,13 @@ from torch import nn
 from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import Meter, MetricsLog
 from raypipe.sampleahead.sampler import State
-from raypipe.sampleahead.supply import Pending
+from raypipe.sampleahead.supply import AHEAD, Pending
 from raypipe.training.averaging import WeightAverage
 from raypipe.training.checkpoints import Checkpoint, CheckpointWriter, read_latest, read_tensors
 from raypipe.training.group import Group
 from raypipe.training.optimiser import Optimiser
 from raypipe.training.precision import evaluating, place
-from raypipe.training.prefetch import AHEAD, Prefetcher, copy_back
+from raypipe.training.prefetch import Prefetcher, copy_back
 from raypipe.training.settings import Placement, TrainingSettings
 from raypipe.training.step import Step, Tensors, compile_blocks
 from renderers.errors import InputError
@@ -145,6 +145,9 @@ class Trainer:
             # Reading this step's loss at once would leave a GPU idle until the next step is queued.
             while len(unread) > (self._group.device.type == "cuda" and not due):
                 self._note_loss(meter, *unread.pop(0))
+            self._writer.check()
+            if due:
+                self._check_weights()
             if self._done in round_ends:
                 meter.flush()
                 consumed, requested = self._done * settings.batch, (self._done + AHEAD) * settings.batch
@@ -160,11 +163,15 @@ class Trainer:
 
     def _note_loss(self, meter: Meter, step: int, wait: Callable[[], np.ndarray]) -> None:
         if not math.isfinite(loss := float(wait())):
-            raise InputError(
-                f"The loss became {loss} at step {step:,}; earlier checkpoints are intact. "
-                "Start a new run with a lower training.rate."
-            )
+            raise _diverged(f"The loss became {loss}", step)
         meter.trained(step * self._settings.batch, loss)
+
+    def _check_weights(self) -> None:
+        """A step with a finite loss can still spoil them. Other buffers may hold infinities, as masks do."""
+        statistics = (x for name, x in self._model.named_buffers() if name.endswith(("running_mean", "running_var")))
+        tensors = (*self._model.parameters(), *statistics, *self._optimiser.state().values())
+        if not torch.stack([tensor.isfinite().all().to(self._group.device) for tensor in tensors]).all():
+            raise _diverged("The weights became infinite or NaN", self._done)
 
     def _checkpoint_is_due(self, saved_at: float) -> bool:
         """All workers agree, because each may hold a part of the sampler's state."""
@@ -202,3 +209,9 @@ class Trainer:
         if self._group.rank == 0:
             parts = self._model.state_dict(), self._optimiser.state(), sampler, self._average.tensors
             self._writer.save(Checkpoint(self._done, self._best, *parts), publish=publish)
+
+
+def _diverged(what: str, step: int) -> InputError:
+    return InputError(
+        f"{what} at step {step:,}; earlier checkpoints are intact. Start a new run with a lower training.rate."
+    )

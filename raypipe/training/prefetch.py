@@ -10,12 +10,8 @@ from itertools import chain, pairwise
 import numpy as np
 import torch
 
-from raypipe.sampleahead.supply import Batch, Pending
+from raypipe.sampleahead.supply import AHEAD, Batch, Pending
 from raypipe.training.step import Tensors
-
-# Batches requested beyond the one in use. It sets when new bucket probabilities take effect, so changing it
-# changes every run's samples.
-AHEAD = 4
 
 # Arrays from Ray's object store are read-only, and are only ever copied from.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)

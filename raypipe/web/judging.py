@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,7 +18,8 @@ from raypipe.web.crops import stored_side
 from raypipe.web.evidence import Evidence, collect, select, summarise
 from raypipe.web.inference import centre_views, crops_per_pass
 from raypipe.web.lists import ImageList
-from raypipe.web.reading import LateLosses, Read, read_pictures, with_progress
+from raypipe.web.parts import in_parts
+from raypipe.web.reading import LateLosses, Read, pictures_in, read_pictures, with_progress
 from raypipe.web.settings import WebSettings
 from raypipe.web.stages import Round, load_ensemble
 from raypipe.web.survey import name_skipped
@@ -46,7 +48,7 @@ class Judge:
 
     def probabilities(self, batch: Batch) -> np.ndarray:
         rows, ensemble = batch["row"], self._ensemble
-        pictures = {name: torch.as_tensor(batch[name], device=self._device) for name in ("pixels", "shapes")}
+        pictures = {name: torch.as_tensor(x, device=self._device) for name, x in pictures_in(batch).items()}
         folds, placement = np.maximum(self._folds[rows], -1), self._settings.placement
         queued = []
         with self._turn, evaluating(ensemble, placement.precision):
@@ -68,8 +70,12 @@ def judge(
     labels: np.ndarray,
     parts: np.ndarray,
     pool: Pool,
+    kept: Path | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and confidences from round `number`'s models. Rows whose label is -1 stay dropped."""
+    """Labels and confidences from round `number`'s models. Rows whose label is -1 stay dropped.
+
+    Finished parts are `kept` in a folder, which must serve no other pass.
+    """
     folds = parts if settings.holds_out_folds(number) else np.full(len(parts), -1, np.int8)
     if settings.cleaning.threshold is None and not settings.holds_out_folds(number) and (parts >= 0).any():
         log.warning(
@@ -86,7 +92,8 @@ def judge(
 
     def chunks() -> Iterator[tuple[np.ndarray, Evidence]]:
         # Fold by fold, so that nearly every batch goes whole to one model.
-        batches = pool(read, open_judge, rows[np.argsort(folds[rows], kind="stable")], batch_size)
+        by_fold = rows[np.argsort(folds[rows], kind="stable")]
+        batches = in_parts(kept, by_fold, lambda left: pool(read, open_judge, left, batch_size))
         for batch in with_progress(batches, len(rows), "Judged"):
             losses.note(batch)
             yield np.searchsorted(rows, batch["row"]), {k: v for k, v in batch.items() if k not in ("row", "problem")}

@@ -1,6 +1,7 @@
 """Train, fit the ensemble layer, clean, fine-tune, and repeat. A stage whose files exist is not run again."""
 
 import logging
+import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -27,14 +28,18 @@ from raypipe.web.task import Stage, train_models
 log = logging.getLogger(__name__)
 
 SURVEY = "survey.safetensors"
+SURVEYED, JUDGED = ".surveyed", ".judged"  # the finished parts of these passes
+CPU = torch.device("cpu")
 
 
-def _judge_here(read: Read, open_judge: OpenJudge, rows: np.ndarray, batch: int) -> Iterator[Batch]:
-    return map(open_judge(torch.device("cpu")), map_in_threads(read, rows, batch))
+def _judge_here(
+    read: Read, open_judge: OpenJudge, rows: np.ndarray, batch: int, device: torch.device = CPU
+) -> Iterator[Batch]:
+    return map(open_judge(device), map_in_threads(read, rows, batch))
 
 
-def _train_here(work: Callable[[Map, Group], None]) -> None:
-    work(map_in_threads, Group(torch.device("cpu")))
+def _train_here(work: Callable[[Map, Group], None], device: torch.device = CPU) -> None:
+    work(map_in_threads, Group(device))
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,11 @@ class Executor:
     pool: Pool = _judge_here
     train: Callable[[Callable[[Map, Group], None]], None] = _train_here
 
+    @classmethod
+    def on(cls, device: torch.device) -> "Executor":
+        """In this process."""
+        return cls(pool=partial(_judge_here, device=device), train=partial(_train_here, device=device))
+
 
 def survey_of(run: RunFolder) -> Survey:
     return Survey.read(run.path / SURVEY)
@@ -54,8 +64,9 @@ def run_procedure(inputs: WebInputs, run: RunFolder, executor: Executor) -> dict
     """Returns each round's label counts and validation scores."""
     settings = inputs.settings
     if not run.has_progress():
-        Survey.take(inputs, executor.map, run.path / "skipped.csv").write(run.path / SURVEY)
+        Survey.take(inputs, executor.map, run.path / "skipped.csv", run.path / SURVEYED).write(run.path / SURVEY)
     survey = survey_of(run)
+    inputs = survey.watched(inputs)
     given = np.where(survey.parts == BROKEN, -1, inputs.labels)
     held = Stage(inputs, survey, run, 0, given).held_out()
     if inputs.val is None:
@@ -67,8 +78,11 @@ def run_procedure(inputs: WebInputs, run: RunFolder, executor: Executor) -> dict
         round_.path.mkdir(exist_ok=True)
         labels = _cleaned(Stage(inputs, survey, run, number, given), executor.pool) if number else given
         stage = Stage(inputs, survey, run, number, labels)
-        if untrained := [model for model in range(settings.models) if not round_.member(model).results()]:
-            executor.train(partial(train_models, stage, untrained))
+        if not all(round_.member(model).results() for model in range(settings.models)):
+            # All of them, so that a model has as many workers after a resume as it would have had.
+            executor.train(partial(train_models, stage, list(range(settings.models))))
+        for parts in (run.path / SURVEYED, round_.path / JUDGED):
+            shutil.rmtree(parts, ignore_errors=True)
         results = count_actions(inputs.images.labels, labels) | _fit_ensemble(stage)
         write_tensors(run.model_file, round_.ensemble_state(settings.checkpoint))
         round_.store_results(results)
@@ -85,9 +99,8 @@ def _cleaned(stage: Stage, pool: Pool) -> np.ndarray:
     """Every round starts again from the given labels, so a mistake of one can be undone by the next."""
     inputs, round_ = stage.inputs, Round.of(stage.run, stage.number)
     if not round_.labels_file.exists():
-        labels, confidence = judge(
-            stage.run, stage.number - 1, inputs.settings, inputs.images, stage.labels, stage.survey.parts, pool
-        )
+        judged = inputs.images, stage.labels, stage.survey.parts
+        labels, confidence = judge(stage.run, stage.number - 1, inputs.settings, *judged, pool, round_.path / JUDGED)
         write_label_table(round_.table_file, inputs.images, labels, confidence)
         write_tensors(round_.labels_file, {"labels": torch.from_numpy(labels)})
         counts = count_actions(inputs.images.labels, labels)

@@ -18,7 +18,7 @@ from raypipe.training.step import Tensors
 from raypipe.web.model import Classifier, Ensemble
 from raypipe.web.settings import Kept, WebSettings
 from renderers.errors import InputError
-from renderers.storage import atomic_write
+from renderers.storage import atomic_write, discard
 
 KINDS: tuple[Kept, ...] = get_args(Kept)
 
@@ -36,11 +36,11 @@ class Member(RunFolder):
             # As square roots, so that half precision does not round small probabilities to zero.
             roots = {name: torch.from_numpy(array).sqrt().half() for name, array in probabilities.items()}
             write_tensors(self.path / f"epoch-{epoch}.held-out.safetensors", roots)
-        with atomic_write(self.path / "kept.json") as file:
+        with atomic_write(self.path / "kept.json", durable=True) as file:
             file.write_text(json.dumps([entry for entry in epochs if entry["epoch"] in best]))
         for file in self.path.glob("epoch-*"):
             if int(file.name.partition(".")[0].removeprefix("epoch-")) not in best:
-                file.unlink()
+                discard(file)
 
     def scores(self, kind: Kept) -> dict[str, Any]:
         if not self._epochs():

@@ -1,7 +1,7 @@
 """One pass over every image before training: which are broken, which are copies, and where each is used."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +12,11 @@ from raypipe.tables import write_table
 from raypipe.training.checkpoints import read_tensors, write_tensors
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList
+from raypipe.web.parts import in_parts
 from raypipe.web.reading import Map, problems_in, read_fingerprints, with_progress
 from raypipe.web.splits import assign_parts
 from renderers.errors import InputError
+from renderers.storage import digest
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +32,20 @@ class Survey:
     fingerprints: np.ndarray  # (N,) uint64
     parts: np.ndarray  # (N,) int8
     val_rows: np.ndarray  # the readable rows of --val
+    checksums: np.ndarray | None = None  # (N,) uint32; an older run has none
+    val_checksums: np.ndarray | None = None
 
     @classmethod
-    def take(cls, inputs: WebInputs, map_: Map, report: Path) -> "Survey":
-        """Broken files are listed in `report`."""
+    def take(cls, inputs: WebInputs, map_: Map, report: Path, kept: Path) -> "Survey":
+        """Broken files are listed in `report`. What is `kept` serves a later survey of the same lists."""
         settings, images = inputs.settings, inputs.images
-        prints, problems = scan(images, map_)
+        kept /= digest(settings.data, settings.val, inputs.digests())
+        prints, problems, checksums = scan(images, map_, kept / "data")
         parts = np.zeros(len(images), np.int8)
         val_rows, skipped = np.empty(0, np.int64), [(images.ids[row].as_py(), why) for row, why in problems.items()]
+        val_checksums = checksums[:0].copy()
         if inputs.val:
-            val_prints, val_problems = scan(inputs.val, map_)
+            val_prints, val_problems, val_checksums = scan(inputs.val, map_, kept / "val")
             val_rows = np.delete(np.arange(len(inputs.val)), list(val_problems))
             skipped += [(inputs.val.ids[row].as_py(), why) for row, why in val_problems.items()]
             parts[np.isin(prints, val_prints)] = ALSO_IN_VAL
@@ -63,7 +69,7 @@ class Survey:
         )
         if not inputs.val and VAL not in parts:
             raise InputError("The classes are too small to hold out images for validation. Give some with --val.")
-        return cls(prints, parts, val_rows)
+        return cls(prints, parts, val_rows, checksums, val_checksums)
 
     @classmethod
     def read(cls, file: Path) -> "Survey":
@@ -72,6 +78,11 @@ class Survey:
     def write(self, file: Path) -> None:
         write_tensors(file, {name: torch.from_numpy(array) for name, array in vars(self).items()})
 
+    def watched(self, inputs: WebInputs) -> WebInputs:
+        """The same inputs, whose images are compared with the surveyed ones whenever they are read."""
+        val = replace(inputs.val, checksums=self.val_checksums) if inputs.val else None
+        return replace(inputs, images=replace(inputs.images, checksums=self.checksums), val=val)
+
     def parts_of(self, fingerprints: np.ndarray) -> np.ndarray:
         """The part that any images had in this run; VAL for those that it never saw."""
         order = np.argsort(self.fingerprints)
@@ -79,16 +90,17 @@ class Survey:
         return np.where(self.fingerprints[nearest] == fingerprints, self.parts[nearest], VAL).astype(np.int8)
 
 
-def scan(images: ImageList, map_: Map) -> tuple[np.ndarray, dict[int, str]]:
-    """Every image's fingerprint, and why each broken one is."""
+def scan(images: ImageList, map_: Map, kept: Path | None = None) -> tuple[np.ndarray, dict[int, str], np.ndarray]:
+    """Every image's fingerprint, why each broken one is, and every image's checksum."""
     log.info(f"Checking {len(images):,} images")
-    prints = np.zeros(len(images), np.uint64)
+    prints, checksums = np.zeros(len(images), np.uint64), np.zeros(len(images), np.uint32)
     problems: dict[int, str] = {}
-    batches = map_(partial(read_fingerprints, images), np.arange(len(images)), BATCH)
+    read = partial(read_fingerprints, images)
+    batches = in_parts(kept, np.arange(len(images)), lambda rows: map_(read, rows, BATCH))
     for batch in with_progress(batches, len(images), "Checked"):
-        prints[batch["row"]] = batch["fingerprint"]
+        prints[batch["row"]], checksums[batch["row"]] = batch["fingerprint"], batch["checksum"]
         problems |= problems_in([batch])
-    return prints, problems
+    return prints, problems, checksums
 
 
 def name_skipped(skipped: list[tuple[str, str]], report: Path | None) -> None:

@@ -27,7 +27,7 @@ from raypipe.web.inference import centre_views, predict_batches
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList
 from raypipe.web.model import Classifier
-from raypipe.web.reading import LateLosses, Map, read_pictures
+from raypipe.web.reading import LateLosses, Map, pictures_in, read_pictures
 from raypipe.web.scores import score_classes, top_classes
 from raypipe.web.stages import Round
 from raypipe.web.survey import FIT, VAL, Survey
@@ -112,7 +112,7 @@ class WebTask:
         draws = Draws(balance, self.seed, self._epoch_samples, batch, shard, range(step, self.training.steps))
         for loaded in self._map(read, draws, len(shard)):
             labels = np.where(self._sound(loaded), self._labels[loaded["row"]], -1).astype(np.int64)
-            yield {"pixels": loaded["pixels"], "shapes": loaded["shapes"], "labels": labels}
+            yield pictures_in(loaded) | {"labels": labels}
 
     def _sound(self, loaded: Batch) -> np.ndarray:
         """An image that broke after the survey keeps its place in a batch, as a row that counts for nothing."""
@@ -145,7 +145,7 @@ class WebTask:
         def batches() -> Iterator[Batch]:
             for loaded in self._map(read, part.rows[shard.start : shard.stop], end.micro_batch):
                 sound.append(self._sound(loaded))
-                yield {"pixels": loaded["pixels"], "shapes": loaded["shapes"]}
+                yield pictures_in(loaded)
 
         views = partial(centre_views, self._settings.backbone.size, 1, self._settings.placement.compile)
         predicted = predict_batches(model, views, batches(), math.ceil(len(shard) / end.micro_batch), end.prefetch)
@@ -171,6 +171,8 @@ def train_models(stage: Stage, models: list[int], map_: Map, group: Group) -> No
 def _train_model(stage: Stage, model: int, map_: Map, group: Group) -> None:
     task = WebTask(stage, model, group, map_)
     member = task.member
+    if member.results():
+        return
     member.path.mkdir(parents=True, exist_ok=True)
     Trainer(task, task.training, stage.inputs.settings.placement, member, group, task.seed, task.log).fit()
     group.wait_for_all()

@@ -126,9 +126,10 @@ def test_a_comparison_s_runs_do_not_depend_on_what_their_worker_ran_before(idle,
     assert compare("pose", Request(moved, None, SMALL), asked, Sharing())[1] == results
 
 
-def test_a_worker_s_death_costs_one_run(cluster, idle, tmp_path):
+def test_a_worker_s_death_costs_one_run(cluster, idle, tmp_path, monkeypatch):
     from raypipe.cluster.tune import run_trials
 
+    monkeypatch.setattr("raypipe.cluster.tune.RESTARTS", 0)
     request, asked = Request(tmp_path, "tiny"), ComparisonRequest(["uniform"], [320], seeds=2)
     opened = Comparison.open(Digits(), request, asked, pytest.fail)
     opened.study.store(opened.config)
