@@ -1,6 +1,6 @@
 """Share a cluster's CPUs and GPUs between trainers and their loaders, or refuse with the numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,11 @@ CPUS_PER_LOADER = 8  # training on an image on CPUs costs about this many times 
 class Node:
     cpus: int
     gpus: int = 0
+    up: bool = True  # or one that the autoscaler can add
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float]) -> "Node":
+        return cls(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,18 @@ class TrialPlan:
         return f"{self.side_by_side} at a time, each on {self.each.describe('loader') if self.nested else alone}"
 
 
+def usable(nodes: Sequence[Node], gpu: bool) -> Sequence[Node]:
+    """Work on CPUs has a node with GPUs started for it only if there is no other."""
+    cheap = [node for node in nodes if node.up or not node.gpus]
+    return nodes if gpu or not any(node.cpus for node in cheap) else cheap
+
+
 def make_plan(
     nodes: Sequence[Node], placement: Placement, batch: int, *, renders: bool = True, models: int = 1
 ) -> Plan:
     """`models` can be trained side by side. Without `renders`, a GPU's images have to come from CPUs."""
     gpu = placement.device == "cuda"
+    nodes = usable(nodes, gpu)
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     # On CPUs, models apart make better use of the cores than threads within one do.
     workers = placement.workers or max(
@@ -78,9 +90,11 @@ def make_plan(
     remedy = "Ask for fewer --workers or placement.loaders"
     if gpu and not gpus:
         remedy = "Choose --preset cpu or --set placement.device=cpu"
+    added = sum(not node.up for node in nodes)
+    counting = f", counting {added} that the autoscaler can add" if added else ""
     raise InputError(
         f"{workers} worker(s) and their loaders need {workers * (1 + pool)} CPU(s) and "
-        f"{workers * gpu} GPU(s), but {cpus} CPU(s) and {gpus} GPU(s) are free on {len(nodes)} node(s). "
+        f"{workers * gpu} GPU(s), but {cpus} CPU(s) and {gpus} GPU(s) are free on {len(nodes)} node(s){counting}. "
         f"{remedy}, or free or add resources."
     )
 
@@ -106,7 +120,7 @@ def plan_trials(
             while count < most:
                 plan, count = together(count + 1), count + 1
         return TrialPlan(replace(plan, workers=workers), count, nested=True)
-    slots = [Node(node.cpus, node.gpus * sharing.per_gpu) for node in nodes]
+    slots = [Node(node.cpus, node.gpus * sharing.per_gpu) for node in usable(nodes, gpu)]
     count = min(most, _places(slots, 1, gpu))
     cpus = max(size for size in range(1, max(node.cpus for node in nodes) + 1) if _places(slots, size, gpu) >= count)
     each = Plan(1, min(cpus, CPUS_PER_GPU_WORKER) if gpu else cpus, gpu, 1, 0, gpu and renders)

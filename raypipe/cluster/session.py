@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from raypipe.cluster import autoscaling
 from raypipe.cluster.plan import Node
+from raypipe.interrupts import keeping_sigterm
 
 LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, it keeps the node's address at 127.0.0.1
@@ -62,26 +64,28 @@ class Session:
         self._stack.close()
 
     def nodes(self) -> list[Node]:
-        """What is free on each node."""
+        """What is free on each node, and the nodes that the autoscaler can add."""
         if self.local:
             import torch
             from ray._private.utils import get_num_cpus
 
             cpus = min(get_num_cpus(), len(os.sched_getaffinity(0))) if sys.platform == "linux" else get_num_cpus()
             return [Node(cpus, torch.cuda.device_count())]
-        from ray._private.state import available_resources_per_node
+        from ray._private.state import available_resources_per_node, total_resources_per_node
 
         self.connect()
-        free = available_resources_per_node().values()
-        return [Node(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in free]
+        alive, free = total_resources_per_node(), available_resources_per_node()
+        added = autoscaling.addable(autoscaling.read_config(), list(alive.values()))
+        return [Node.of(free.get(node, {})) for node in alive] + added
 
     def default_preset(self) -> str:
-        """By what the cluster has, busy or not."""
+        """By what the cluster has, busy or not, or can scale to."""
+        if any(node.gpus for node in self.nodes()):
+            return "gpu"
         if self.local:
-            return "gpu" if self.nodes()[0].gpus else "cpu"
+            return "cpu"
         import ray
 
-        self.connect()
         return "gpu" if ray.cluster_resources().get("GPU") else "cpu"
 
     def connect(self) -> None:
@@ -93,16 +97,20 @@ class Session:
         if self._connected:
             return
         self._connected = True
+        self._stack.enter_context(_deaths_on_stderr())
         if not self.local:
-            ray.init(**QUIET)
+            with keeping_sigterm():
+                ray.init(**QUIET)
             self._stack.callback(ray.shutdown)
+            if autoscaling.read_config():
+                self._stack.enter_context(autoscaling.announcing())
             return
         (node,) = self.nodes()
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)))
         self._stack.callback(ray.shutdown)
         # For callers who imported Ray before LOOPBACK was in the environment.
         self._stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        with _dashboard_at_home(folder):
+        with keeping_sigterm(), _dashboard_at_home(folder):
             ray.init(
                 address="local",
                 num_cpus=node.cpus,
@@ -112,6 +120,14 @@ class Session:
                 _temp_dir=str(folder),
                 **QUIET,
             )
+
+
+def _deaths_on_stderr() -> Any:
+    """Ray announces a lost process or node on standard output, whatever `log_to_driver` says."""
+    from ray._private import worker
+
+    show = worker.print_to_stdstream
+    return mock.patch.object(worker, "print_to_stdstream", lambda data, **how: show(data | {"is_err": True}, **how))
 
 
 @contextmanager
