@@ -160,7 +160,10 @@ def _read_record(path: Path, images: ImageList) -> np.ndarray | None:
     """The labels as written: this table's record or, for one saved under a new name, the folder's only one."""
     ending = _record_ending(images)
     records = list(path.parent.glob(f".{glob.escape(path.stem)}{ending}")) or list(path.parent.glob(f".*{ending}"))
-    return np.load(records[0], allow_pickle=False) if len(records) == 1 else None
+    try:
+        return np.load(records[0], allow_pickle=False) if len(records) == 1 else None
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{records[0]}, the record of how {path.name} was written, is damaged. Delete it.") from error
 
 
 def count_actions(given: np.ndarray, labels: np.ndarray) -> dict[str, int]:

@@ -142,6 +142,8 @@ def _read_shard(file: Location, image: str, columns: list[str]) -> tuple[Shard, 
         for name in [image, *columns]:
             if name not in parquet.schema_arrow.names:
                 raise InputError(f"{file} lacks the first shard's column {name!r}. Give shards of one kind.")
+        if not _holds_bytes(parquet.schema_arrow.field(image).type):  # Ray has a type that unpickles as it is read
+            raise InputError(f"{file}: the column {image!r} does not hold encoded images. Give shards of one kind.")
         details = file.filesystem.info(file.path)
         stamp = digest(str(file), image, sorted(details.items()))
         return Shard(file, image, parquet.metadata.num_rows, details["size"], stamp), parquet.read(columns)

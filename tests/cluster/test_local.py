@@ -1,10 +1,7 @@
 """Whole runs on a Ray that raypipe starts by itself."""
 
-import contextlib
-import ipaddress
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -18,6 +15,7 @@ from raypipe.sampleahead.supply import LocalSupply
 from raypipe.settings import build
 from raypipe.training.checkpoints import read_latest
 from raypipe.training.group import Group
+from tests.safety.sockets import can_watch, watch
 
 COMMAND = [sys.executable, "-c", "from raypipe.cli import main; main()", "pose", "train", "--preset", "tiny"]
 
@@ -32,24 +30,6 @@ placement.precision: float32
 """
 
 
-def run_watched(arguments, log):
-    """Returns standard output, every address that the run's processes used, and the processes."""
-    addresses, family = set(), set()
-    with (
-        log.open("w") as err,
-        subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=err, text=True) as process,
-    ):
-        while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                family.update(psutil.Process(process.pid).children(recursive=True))
-            for connection in psutil.net_connections():
-                if connection.pid in {process.pid, *(member.pid for member in family)}:
-                    addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
-            time.sleep(0.3)
-        assert process.returncode == 0, log.read_text()
-        return process.stdout.read(), addresses, family
-
-
 @pytest.fixture(scope="module")
 def two_workers(tmp_path_factory):
     if psutil.cpu_count() < 2:
@@ -57,7 +37,9 @@ def two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("two workers é")
     (folder / "exact.yaml").write_text(EXACT)
     command = [*COMMAND, "--workers", "2", "--config", folder / "exact.yaml", "--out", folder / "run"]
-    return RunFolder(folder / "run"), command, *run_watched(command, folder / "log")
+    done = watch(command, folder) if can_watch() else subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return RunFolder(folder / "run"), command, done
 
 
 def test_two_workers_match_one(two_workers, tmp_path):
@@ -72,19 +54,19 @@ def test_two_workers_match_one(two_workers, tmp_path):
 
 
 def test_everything_stays_on_loopback_and_ends_with_the_command(two_workers):
-    *_, addresses, family = two_workers
-    parsed = [ipaddress.ip_address(address) for address in addresses]
-    assert parsed and all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in parsed), addresses
-    _, alive = psutil.wait_procs(family, timeout=10)
-    assert len(family) > 5 and not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    if not can_watch():
+        pytest.skip("needs network namespaces, ip and strace")
+    watched = two_workers[-1]
+    assert watched.bound and len(watched.contacted) > 5
+    assert watched.beyond_loopback() == set() and watched.left_behind == []
 
 
 def test_the_run_folder_and_a_second_command(two_workers):
-    run, command, printed, *_ = two_workers
-    assert printed.startswith("Unseen built-in shapes")
+    run, command, done = two_workers
+    assert done.stdout.startswith("Unseen built-in shapes")
     assert {"renders.png", "difficulty.png", "model.safetensors"} < {file.name for file in run.path.iterdir()}
     again = subprocess.run(command, capture_output=True, text=True)
-    assert again.stdout == printed and "already finished" in again.stderr
+    assert again.stdout == done.stdout and "already finished" in again.stderr
 
 
 def test_a_worker_s_complaint_reaches_the_user_plainly(tmp_path):
@@ -94,6 +76,7 @@ def test_a_worker_s_complaint_reaches_the_user_plainly(tmp_path):
 
 
 def test_a_run_on_a_gpu(gpu, tmp_path):
-    run_watched([*COMMAND, "--set", "placement.device=cuda", "--out", tmp_path / "run"], tmp_path / "log")
-    assert "render actor(s) on its GPU" in (tmp_path / "log").read_text()
+    command = [*COMMAND, "--set", "placement.device=cuda", "--out", tmp_path / "run"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and "render actor(s) on its GPU" in done.stderr, done.stderr
     assert RunFolder(tmp_path / "run").results()["unseen_shapes"]["count"] == 600
