@@ -7,11 +7,17 @@ from typing import Annotated, Any, TypeVar, get_args
 import pydantic
 import yaml
 
+from raypipe.s3.paths import address_of, stand_in
 from renderers.errors import InputError
 from renderers.plain_yaml import parse_yaml
 
 Overlay = dict[str, Any]
-AbsolutePath = Annotated[Path, pydantic.AfterValidator(lambda path: path.expanduser().resolve())]
+# An s3:// address is held as the path of its local copy, and stored as the address.
+AbsolutePath = Annotated[
+    Path,
+    pydantic.AfterValidator(lambda path: stand_in(path).expanduser().resolve()),
+    pydantic.PlainSerializer(address_of, when_used="json"),
+]
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
@@ -45,6 +51,12 @@ def flatten(overlay: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield str(key), value
 
 
+def named_paths(settings: Settings) -> Iterator[tuple[str, Path]]:
+    """Each path among the settings, with its key."""
+    for key, value in flatten(settings.model_dump()):
+        yield from ((key, each) for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path))
+
+
 def build(kind: type[S], *overlays: Mapping[str, Any]) -> S:
     try:
         return kind.model_validate(merge(*overlays))
@@ -59,7 +71,7 @@ def _explain(kind: Any, problem: Any) -> str:
             section = kind.model_fields[parent].annotation
             kind = next(each for each in (*get_args(section), section) if hasattr(each, "model_fields"))
         return f"{key} is not a setting. The keys at that level are: {', '.join(kind.model_fields)}."
-    message = problem["msg"].removeprefix("Value error, ")
+    message = problem["msg"].removeprefix("Value error, ").removesuffix(".")
     if isinstance(problem["input"], dict):
         return f"{key or 'settings'}: {message}."
     return f"{key} = {problem['input']!r}: {message}."

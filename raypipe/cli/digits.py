@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from raypipe.cli.console import new_app
-from raypipe.cli.options import Config, Out, Seed, Set, Workers, overlay
+from raypipe.cli.options import Config, Out, Seed, Set, Workers, training_overlay
 from raypipe.cli.scores import format_errors
+from raypipe.s3.paths import address_of
 
 app = new_app("SampleAhead's MNIST experiment.")
 
@@ -27,6 +28,5 @@ def train(
     from raypipe.cluster.digits_job import train_digits
     from raypipe.runs.request import Request
 
-    options = {"data": data, "training.samples": samples, "seed": seed, "placement.workers": workers}
-    run, results = train_digits(Request(out, preset, overlay(config, assignments, options)))
-    print(f"{format_errors(results)}\n\nRun: {run.path}")
+    run, results = train_digits(Request(out, preset, training_overlay("digits", locals())))
+    print(f"{format_errors(results)}\n\nRun: {address_of(run.path)}")

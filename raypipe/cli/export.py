@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from raypipe.s3.paths import address_of
+
 
 def export(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder written by `pose train` or `web train`.")],
@@ -14,5 +16,5 @@ def export(
     from raypipe.takeaway import export
 
     written, difference = export.export(run, out)
-    print(*written, sep="\n")
+    print(*map(address_of, written), sep="\n")
     print(f"onnxruntime and torch agree: probabilities differ by at most {difference:.1e}.")

@@ -12,16 +12,20 @@ from raypipe.cli.options import (
     Backgrounds,
     Config,
     Front,
+    Meshes,
     Out,
+    Real,
     Seed,
     Set,
+    Target,
     Up,
     ViewPrior,
     WholeSphere,
     Workers,
-    overlay,
+    training_overlay,
 )
 from raypipe.cli.scores import format_scores
+from raypipe.s3.paths import address_of
 
 app = new_app("Viewpoint models: trained on renders, scored on photos.")
 
@@ -37,12 +41,12 @@ def demo(out: Out = None) -> None:
 @app.command()
 def train(
     out: Out = None,
-    meshes: Annotated[list[Path] | None, Option(metavar="DIR", help="Can be repeated; else built-in shapes.")] = None,
+    meshes: Meshes = None,
     backgrounds: Backgrounds = None,
     view_prior: ViewPrior = None,
     samples: Annotated[int | None, Option(help="Images to train on.")] = None,
-    real: Annotated[Path | None, Option(metavar="PHOTOS", help="Labelled photos to train on too.")] = None,
-    target: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that steer; angles are optional.")] = None,
+    real: Real = None,
+    target: Target = None,
     val: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that choose the best round.")] = None,
     test: Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that are only scored.")] = None,
     up: Up = None,
@@ -55,23 +59,7 @@ def train(
     workers: Workers = None,
 ) -> None:
     """Train on renders that SampleAhead steers. The same command again resumes."""
-    from raypipe.pose.settings import WHOLE_SPHERE
-
-    options = {
-        "meshes": meshes or None,
-        "backgrounds": backgrounds,
-        "view_prior": view_prior,
-        "training.samples": samples,
-        "real": real,
-        "target": target,
-        "val": val,
-        "test": test,
-        "up": up,
-        "front": front,
-        "seed": seed,
-        "placement.workers": workers,
-    }
-    _train(out, preset, overlay(config, assignments, options, WHOLE_SPHERE if whole_sphere else None))
+    _train(out, preset, training_overlay("pose", locals()))
 
 
 def _train(out: Path | None, preset: str | None, settings: dict[str, Any]) -> None:
@@ -81,7 +69,7 @@ def _train(out: Path | None, preset: str | None, settings: dict[str, Any]) -> No
     run, results = train_pose(Request(out, preset, settings))
     for name, scores in results.items():
         print(f"{TITLES[name]}\n{format_scores(scores)}\n")
-    print(f"Run: {run.path}\nPictures: {', '.join(sorted(file.name for file in run.path.glob('*.png')))}")
+    print(f"Run: {address_of(run.path)}\nPictures: {', '.join(sorted(file.name for file in run.path.glob('*.png')))}")
 
 
 @app.command()
@@ -93,8 +81,10 @@ def evaluate(
 ) -> None:
     """Score a run on labelled photos."""
     from raypipe.pose.predictor import Predictor
+    from raypipe.runs.copies import fetch, fetch_photos, fetch_run
 
-    scores = Predictor.load(run).evaluate(photos, detections)
+    predictor = Predictor.load(fetch_run(run, model_only=True))
+    scores = predictor.evaluate(fetch_photos(photos), detections and fetch(detections))
     print(json.dumps(scores, indent=2) if as_json else format_scores(scores))
 
 
@@ -119,23 +109,25 @@ def predict(
     from raypipe.pose.photos import BOX_COLUMNS, read_boxes
     from raypipe.pose.pictures import save_axes
     from raypipe.pose.predictor import Predictor, Viewpoint
+    from raypipe.runs.copies import delivering, fetch, fetch_photos, fetch_run
     from raypipe.tables import tab_cell
     from renderers.images import expand_folders
 
-    predictor = Predictor.load(run)
+    predictor = Predictor.load(fetch_run(run, model_only=True))
     if table:
-        photos = read_boxes(table, class_name, predictor.classes)
+        photos = read_boxes(fetch_photos(table), class_name, predictor.classes)
         images, boxes = list(photos.images), photos.boxes
     else:
-        images = expand_folders(images or [])
+        images = expand_folders([fetch(path) for path in images or []])
         boxes = np.tile(edges, (len(images), 1))
     views = predictor.viewpoints(images, photos.classes if table else class_name, boxes)
     if draw:
-        save_axes(images, boxes, np.array(views)[:, :3], draw)
+        with delivering(draw) as folder:
+            save_axes(images, boxes, np.array(views)[:, :3], folder)
     print("image", *Viewpoint._fields, *(("class", *BOX_COLUMNS) if table else ()), sep="\t")
     for row, (image, (*angles, confidence)) in enumerate(zip(images, views, strict=True)):
         which = [tab_cell(photos.classes[row]), *("" if np.isnan(x) else f"{x:g}" for x in boxes[row])] if table else []
-        print(tab_cell(image), *(f"{angle:.0f}" for angle in angles), f"{confidence:.2f}", *which, sep="\t")
+        print(tab_cell(address_of(image)), *(f"{angle:.0f}" for angle in angles), f"{confidence:.2f}", *which, sep="\t")
 
 
 def _parse_box(box: str | None) -> list[float]:

@@ -46,6 +46,7 @@ def render(
     from raypipe.datasets.preview import write_previews
     from raypipe.pose.scene import Scene
     from raypipe.pose.settings import WHOLE_SPHERE
+    from raypipe.runs.folder import local_result
 
     options = {
         "meshes": meshes or None,
@@ -73,6 +74,7 @@ def render(
         key: value for key, value in WHOLE_SPHERE.items() if whole_sphere and key.startswith(("buckets", "views"))
     }
     settings = dataset_settings(overlay(config, assignments, options, sphere))
+    out = local_result(out)
     if preview:
         print(*write_previews(Scene.open(settings), out), sep="\n")
     else:

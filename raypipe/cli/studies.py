@@ -12,23 +12,24 @@ from raypipe.cli.options import (
     Backgrounds,
     Config,
     Front,
+    Meshes,
+    Real,
     Seed,
     Set,
+    Target,
     Up,
     ViewPrior,
     WholeSphere,
     inherited_rule,
-    overlay,
+    training_overlay,
 )
 from raypipe.cli.study_tables import format_comparison, format_sweep
 from raypipe.cli.web import LabelColumn, Mini
+from raypipe.s3.paths import address_of
 
 Data = Annotated[Path | None, Option(metavar="DIR", help="For digits: MNIST's four files; else it is downloaded.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The study's folder; by default one under $RAYPIPE_RUNS.")]
 Preset = Annotated[str | None, Option(help="One of the task's; else gpu or cpu.")]
-Meshes = Annotated[list[Path] | None, Option(metavar="DIR", help="Can be repeated; else built-in shapes.")]
-Real = Annotated[Path | None, Option(metavar="PHOTOS", help="Labelled photos to train on too.")]
-Target = Annotated[Path | None, Option(metavar="PHOTOS", help="Photos that steer the sampler.")]
 Workers = Annotated[int | None, Option(help="Data-parallel workers in each run; 1 by default.")]
 Concurrency = Annotated[int | None, Option(min=1, metavar="N", help="The most runs at once; else all that fit.")]
 PerGpu = Annotated[int, Option(min=1, max=100, metavar="N", help="Runs that share each GPU.")]
@@ -75,20 +76,7 @@ def compare(
     from raypipe.runs.request import Request
     from raypipe.studies.comparison import ComparisonRequest
 
-    options = {
-        "data": data,
-        "meshes": meshes or None,
-        "backgrounds": backgrounds,
-        "view_prior": view_prior,
-        "real": real,
-        "target": target,
-        "val": val,
-        "up": up,
-        "front": front,
-        "seed": seed,
-        "placement.workers": workers,
-    }
-    settings = overlay(config, assignments, options, _sphere(task, whole_sphere))
+    settings = training_overlay(task, locals())
     inherited = inherited_rule(config, assignments)
     asked = ComparisonRequest(
         arms or (), _parse_budgets(budgets), seeds, tests or (), reference, reach or (), inherited
@@ -143,40 +131,10 @@ def sweep(
     from raypipe.runs.request import Request
     from raypipe.studies.sweep import SweepRequest
 
-    options = {
-        "data": images or data,
-        "meshes": meshes or None,
-        "backgrounds": backgrounds,
-        "view_prior": view_prior,
-        "real": real,
-        "target": target,
-        "val": val,
-        "test": test,
-        "up": up,
-        "front": front,
-        "training.samples": samples,
-        "label_column": label_column,
-        "mini": mini or None,
-        "epochs": epochs,
-        "models": models,
-        "rounds": rounds,
-        "seed": seed,
-        "placement.workers": workers,
-    }
-    request = Request(out, preset, overlay(config, assignments, options, _sphere(task, whole_sphere)))
+    request = Request(out, preset, training_overlay(task, locals() | {"data": images or data}))
     asked = SweepRequest(vary or (), trials, metric, early_stopping, inherited_rule(config, assignments))
     study, results = study_job.sweep(task, request, asked, Sharing(concurrency, per_gpu))
     _print(results, as_json, format_sweep(results), study.path, "best.yaml, trials.csv")
-
-
-def _sphere(task: str, whole_sphere: bool) -> dict[str, Any] | None:
-    if not whole_sphere:
-        return None
-    if task != "pose":
-        raise BadParameter("it is only for pose", param_hint="--whole-sphere")
-    from raypipe.pose.settings import WHOLE_SPHERE
-
-    return WHOLE_SPHERE
 
 
 def _parse_budgets(text: str | None) -> list[int]:
@@ -187,5 +145,5 @@ def _parse_budgets(text: str | None) -> list[int]:
 
 
 def _print(results: dict[str, Any], as_json: bool, table: str, folder: Path, files: str) -> None:
-    text = f"{table}\n\nStudy: {folder}\nFiles: {files}, results.json, {', '.join(results['plots'])}"
+    text = f"{table}\n\nStudy: {address_of(folder)}\nFiles: {files}, results.json, {', '.join(results['plots'])}"
     print(json.dumps(results, indent=2) if as_json else text)

@@ -2,13 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
 from raypipe.cli.console import new_app
-from raypipe.cli.options import AsJson, Config, Out, Seed, Set, Workers, overlay
+from raypipe.cli.options import AsJson, Config, Out, Seed, Set, Workers, training_overlay
 from raypipe.cli.scores import format_accuracy, format_rounds
+from raypipe.s3.paths import address_of
+
+if TYPE_CHECKING:
+    from raypipe.web.predictor import Predictor
+    from raypipe.web.settings import Kept
 
 app = new_app("Classifiers from noisy web images: balanced, ensembled and relabelled.")
 
@@ -48,23 +53,10 @@ def train(
     from raypipe.cluster.web_job import train_web
     from raypipe.runs.request import Request
 
-    options = {
-        "data": data,
-        "val": val,
-        "label_column": label_column,
-        "labels": labels,
-        "mini": mini or None,
-        "epochs": epochs,
-        "models": models,
-        "rounds": rounds,
-        "cleaning.threshold": threshold,
-        "seed": seed,
-        "placement.workers": workers,
-    }
     if labels:  # cleaning again could undo the user's corrections
         assignments = ["rounds=0", *(assignments or [])]
-    run, results = train_web(Request(out, preset, overlay(config, assignments, options)))
-    print(f"{format_rounds(results)}\n\nRun: {run.path}")
+    run, results = train_web(Request(out, preset, training_overlay("web", locals())))
+    print(f"{format_rounds(results)}\n\nRun: {address_of(run.path)}")
 
 
 @app.command()
@@ -78,23 +70,26 @@ def clean(
     mini: Mini = False,
 ) -> None:
     """Write a table that keeps, relabels or drops each image."""
+    from raypipe.runs.copies import delivering, fetch
     from raypipe.web.label_table import count_actions, write_label_table
     from raypipe.web.lists import read_list
     from raypipe.web.standalone import clean_by_probabilities, new_table
 
-    table = new_table(out)
-    if probabilities and not run:
-        images = read_list(data, "train", label_column=label_column, mini=mini)
-        labels, confidence = clean_by_probabilities(images, probabilities, threshold)
-    elif run and not probabilities:
-        from raypipe.cluster.web_job import clean_by_run
+    with delivering(out) as out:
+        table = new_table(out)
+        if probabilities and not run:
+            images = read_list(data, "train", label_column=label_column, mini=mini)
+            labels, confidence = clean_by_probabilities(images, fetch(probabilities), threshold)
+        elif run and not probabilities:
+            from raypipe.cluster.web_job import clean_by_run
 
-        images, labels, confidence = clean_by_run(run, data, label_column, mini, threshold, out / "skipped.csv")
-    else:
-        raise BadParameter("give either --run or --probabilities")
-    out.mkdir(parents=True, exist_ok=True)
-    write_label_table(table, images, labels, confidence)
-    print(f"{table}: {', '.join(f'{n:,} {action}' for action, n in count_actions(images.labels, labels).items())}")
+            images, labels, confidence = clean_by_run(run, data, label_column, mini, threshold, out / "skipped.csv")
+        else:
+            raise BadParameter("give either --run or --probabilities")
+        out.mkdir(parents=True, exist_ok=True)
+        write_label_table(table, images, labels, confidence)
+    counts = count_actions(images.labels, labels)
+    print(f"{address_of(table)}: {', '.join(f'{n:,} {action}' for action, n in counts.items())}")
 
 
 @app.command()
@@ -107,9 +102,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a run's ensemble by top-1 and top-5."""
-    from raypipe.web.predictor import Predictor
-
-    scores = Predictor(run, checkpoint).evaluate(data, crops, label_column)
+    scores = _predictor(run, checkpoint).evaluate(data, crops, label_column)
     print(json.dumps(scores, indent=2) if as_json else format_accuracy(scores))
 
 
@@ -122,15 +115,15 @@ def predict(
     checkpoint: Checkpoint = None,
 ) -> None:
     """Print each image's most likely class and its probability."""
+    from raypipe.runs.folder import local_result
     from raypipe.tables import tab_cell
     from raypipe.web.lists import read_unlabelled
-    from raypipe.web.predictor import Predictor
     from raypipe.web.scores import check_submission, write_submission
 
     listed = read_unlabelled(images)
     if submission:
-        check_submission(submission, listed.ids.to_pylist())
-    predictor = Predictor(run, checkpoint)
+        check_submission(local_result(submission), listed.ids.to_pylist())
+    predictor = _predictor(run, checkpoint)
     rows, top, probabilities = predictor.predict(listed, crops)
     names = listed.ids.take(rows).to_pylist()
     if submission:
@@ -140,3 +133,10 @@ def predict(
     print("image\tclass\tprobability")
     for name, best, probability in zip(names, top[:, 0], probabilities[:, 0], strict=True):
         print(tab_cell(name), tab_cell(predictor.classes[best]), f"{probability:.3f}", sep="\t")
+
+
+def _predictor(run: Path, checkpoint: "Kept | None") -> "Predictor":
+    from raypipe.runs.copies import fetch_run
+    from raypipe.web.predictor import Predictor
+
+    return Predictor(fetch_run(run, model_only=checkpoint is None), checkpoint)

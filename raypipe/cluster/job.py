@@ -2,21 +2,22 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
 
 from raypipe.cluster.gauges import Gauges
+from raypipe.cluster.nodes import Place, reaching
 from raypipe.cluster.session import Session
 from raypipe.report.refreshing import refreshing, try_report
-from raypipe.runs.folder import LOCK, RunFolder
+from raypipe.runs.copies import fetch_inputs
+from raypipe.runs.folder import RunFolder
 from raypipe.runs.metrics import Event
 from raypipe.runs.progress import showing_progress
-from raypipe.runs.request import Recipes, Request
+from raypipe.runs.request import Recipes, Request, claiming
 from raypipe.runs.tensorboard import TensorBoard
 from raypipe.settings import S
-from renderers.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -40,32 +41,45 @@ class Job(Generic[S]):
     settings: type[S]
     open_inputs: Callable[[S], Inputs]
     prepare: Callable[[Any, RunFolder, Session], Callable[[], Results]]
+    read_by_nodes: Callable[[Any], Iterable[Place]] = lambda inputs: ()  # the rest travels with the inputs
 
     def __call__(self, request: Request) -> tuple[RunFolder, Results]:
         """Start, resume or just report the run that `request` describes. Returns its folder and results."""
+        with claiming(request) as claimed:
+            return self._run(claimed, alone=True)
+
+    def as_trial(self, request: Request) -> tuple[RunFolder, Results]:
+        """The study sees to the bucket and the nodes. It has one report, and its runs are timed against each other."""
+        return self._run(request, alone=False)
+
+    def _run(self, request: Request, *, alone: bool) -> tuple[RunFolder, Results]:
         with Session() as session:
             run, preset, settings = self.recipes.resolve(self.settings, request, session.default_preset)
-            if "of" in (run.stored() or {}):
-                raise InputError(f"{run.path} holds a comparison or a sweep. Name another folder with --out.")
             log.info(f"Run folder: {run.path}\nPreset: {preset}")
+            if alone:
+                fetch_inputs(settings)
             inputs = self.open_inputs(settings)
             run.check_inputs(digests := inputs.digests())
             if (results := run.results()) is not None:
                 log.info("This run has already finished; name another folder with --out to train again")
-                if not _is_trial(run):
+                if alone:
                     if not run.report_file.exists():
                         try_report(run, inputs)
                     log.info(f"Report: {run.report_file}")
                 return run, results
             work = self.prepare(inputs, run, session)
             with run.locked():
-                run.store(self.recipes.config(preset, settings, inputs.classes, digests))
+                # Another command may have trained here while the inputs were being opened.
+                self.recipes.resolve(self.settings, Request(run.path, preset, settings.model_dump()), lambda: preset)
+                run.check_inputs(digests)
                 session.connect()
-                results = _watched(work, run, inputs)
+                with reaching(session, run.path, self.read_by_nodes(inputs)) if alone else nullcontext():
+                    run.store(self.recipes.config(preset, settings, inputs.classes, digests))
+                    results = _watched(work, run, inputs, reported=alone)
         return run, results
 
 
-def _watched(work: Callable[[], Results], run: RunFolder, inputs: Inputs) -> Results:
+def _watched(work: Callable[[], Results], run: RunFolder, inputs: Inputs, *, reported: bool) -> Results:
     """Do the work and store its results, with the log, the report, TensorBoard and Ray's gauges following it."""
     begun = threading.Event()
 
@@ -73,15 +87,9 @@ def _watched(work: Callable[[], Results], run: RunFolder, inputs: Inputs) -> Res
         if event["event"] == "progress":
             begun.set()
 
-    with nullcontext() if _is_trial(run) else refreshing(run, begun.is_set, inputs):
+    with refreshing(run, begun.is_set, inputs) if reported else nullcontext():
         board = TensorBoard(run.path / "tensorboard")
         with closing(board), showing_progress(run.metrics_file, note, board, Gauges(run.path.name)):
             results = work()
         run.store_results(results)
     return results
-
-
-def _is_trial(run: RunFolder) -> bool:
-    """A study has one report, and its runs are timed against each other."""
-    study = RunFolder(run.path.parent.parent)
-    return run.path.parent.name == "runs" and study.config_file.is_file() and (study.path / LOCK).exists()

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from raypipe.cluster.job import Job, Results
 from raypipe.cluster.plan import make_plan
 from raypipe.cluster.session import Session
+from raypipe.cluster.weights import leaving_weights, with_left_weights
 from raypipe.pose.inputs import PoseInputs
 from raypipe.pose.pictures import draw_difficulty, draw_renders
 from raypipe.pose.settings import POSE, PoseSettings
@@ -33,12 +35,19 @@ def _prepare(inputs: PoseInputs, run: RunFolder, session: Session) -> Callable[[
 
     def work() -> Results:
         draw_renders(scene, run.path / "renders.png")
-        train = partial(with_actors, partial(train_worker, inputs, run), plan, metrics_file=run.metrics_file)
-        results = run_workers(train, plan, run.path)
+        with leaving_weights(run.path, [] if session.local or run.checkpoints() else [settings.backbone]):
+            train = partial(train_worker, with_left_weights(inputs, run.path), run)
+            results = run_workers(partial(with_actors, train, plan, metrics_file=run.metrics_file), plan, run.path)
         draw_difficulty(scene, read_sampler(run)["difficulty"].numpy(), run.path / "difficulty.png")
         return results
 
     return work
 
 
-train_pose = Job(POSE, PoseSettings, PoseInputs.open, _prepare)
+def _read_by_nodes(inputs: PoseInputs) -> list[Path]:
+    sets = filter(None, (inputs.real and inputs.real.photos, inputs.target, inputs.val, inputs.test))
+    photos = [each.images[end] for each in sets for end in (0, -1)]
+    return [*inputs.settings.meshes, *inputs.scene.backgrounds.photos[:1], *photos]
+
+
+train_pose = Job(POSE, PoseSettings, PoseInputs.open, _prepare, _read_by_nodes)

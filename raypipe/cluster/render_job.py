@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from raypipe.cluster.nodes import reaching
+from raypipe.cluster.plan import usable
 from raypipe.cluster.session import Session
 from raypipe.datasets.formats.writer import Writer
 from raypipe.datasets.output import in_this_process, numbers_of, write_dataset, write_part
 from raypipe.datasets.settings import DatasetSettings
 from renderers.errors import InputError
-from renderers.views import MAX_SIZE
 
 RAY_PAYS_S = 20  # of work on one core: two cores then save about what starting Ray costs
 SECONDS_PER_OBJECT, SECONDS_PER_PIXEL = 5e-4, 2e-8
@@ -39,16 +40,19 @@ def seconds_per_view(settings: DatasetSettings) -> float:
 def _run_parts(session: Session, workers: int | None, writer: Writer, parts: list[int]) -> Iterator[object]:
     seconds = sum(len(numbers_of(writer, part)) for part in parts) * seconds_per_view(writer.inputs.settings)
     if workers is None:
-        workers = sum(node.cpus for node in session.nodes()) if seconds > RAY_PAYS_S else 1
+        workers = sum(node.cpus for node in usable(session.nodes(), gpu=False)) if seconds > RAY_PAYS_S else 1
     workers = min(workers, len(parts))
     if workers <= 1:
-        return in_this_process(writer, parts)
+        yield from in_this_process(writer, parts)
+        return
     log.info(f"Rendering with {workers} workers, through Ray Data")
     session.connect()
     from raypipe.cluster.data import Readers
 
-    # A row stands for a whole part, so it is given the weight that fills a block.
-    return Readers(workers, 1, side=2 * MAX_SIZE).map(partial(_write_parts, writer), np.array(parts), 1)
+    settings, backgrounds = writer.inputs.settings, writer.inputs.scene.backgrounds.photos[:1]
+    distractors = settings.frame.distractor_meshes if settings.frame else ()
+    with reaching(session, writer.out, [*settings.meshes, *distractors, *backgrounds]):
+        yield from Readers(workers, 1).map(partial(_write_parts, writer), np.array(parts), 1)
 
 
 def _write_parts(writer: Writer, parts: np.ndarray) -> dict[str, np.ndarray]:

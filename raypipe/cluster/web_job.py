@@ -9,13 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from raypipe.cluster.job import Job, Results
+from raypipe.cluster.nodes import Place, reaching
 from raypipe.cluster.plan import Plan, make_plan
 from raypipe.cluster.session import Session
+from raypipe.cluster.weights import leaving_weights, with_left_weights
+from raypipe.runs.copies import fetch_run
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import build
 from raypipe.web.inputs import WebInputs
 from raypipe.web.lists import ImageList, read_list
+from raypipe.web.parquet import ParquetSource
 from raypipe.web.settings import WEB, WebSettings
+from raypipe.web.sources import FileSource
 
 if TYPE_CHECKING:
     from raypipe.web.procedure import Executor
@@ -30,20 +35,39 @@ def _prepare(inputs: WebInputs, run: RunFolder, session: Session) -> Callable[[]
 
     from raypipe.training.backbones import build_backbone, check_trainable
     from raypipe.web.procedure import run_procedure
+    from raypipe.web.stages import Round
 
     backbone = build_backbone(settings.backbone, initialise=not run.has_progress())
     check_trainable(backbone, settings.backbone, settings.placement.per_pass(settings.training.batch, plan.workers))
-    return partial(run_procedure, inputs, run, ray_executor(plan, settings, run.path))
+
+    def work() -> Results:
+        with leaving_weights(run.path, [] if session.local or Round.of(run, 0).results() else [settings.backbone]):
+            return run_procedure(with_left_weights(inputs, run.path), run, ray_executor(plan, settings, run.path))
+
+    return work
 
 
-train_web = Job(WEB, WebSettings, WebInputs.open, _prepare)
+def _read_by_nodes(inputs: WebInputs) -> list[Place]:
+    return [file for images in (inputs.images, inputs.val) if images for file in _some_files(images)]
+
+
+def _some_files(images: ImageList) -> list[Place]:
+    source, files = images.source, []
+    if isinstance(source, ParquetSource):
+        files = [source.shards[end].file for end in (0, -1)]
+    elif isinstance(source, FileSource):
+        files = [source.root / source.paths[row].as_py() for row in (0, len(images) // 2, -1)]
+    return [Path(file.path) if file.is_local else file for file in files]
+
+
+train_web = Job(WEB, WebSettings, WebInputs.open, _prepare, _read_by_nodes)
 
 
 def clean_by_run(
     path: Path, data: str, label_column: str | None, mini: bool, threshold: float | None, report: Path
 ) -> tuple[ImageList, np.ndarray, np.ndarray]:
     """A list with its cleaned labels and confidences. The run's own images are judged out of fold."""
-    run = RunFolder(path.resolve())
+    run = RunFolder(fetch_run(path).resolve())
     stored = run.trained("web")
     with Session() as session:
         device = "cuda" if session.default_preset() == "gpu" else "cpu"
@@ -64,14 +88,15 @@ def clean_by_run(
             number -= 1
         session.connect()
         executor = ray_executor(plan, settings, run.path)
-        fingerprints, problems = scan(images, executor.map)
-        report.parent.mkdir(parents=True, exist_ok=True)
-        name_skipped(
-            [(images.ids[row].as_py(), why) for row, why in problems.items()], None if report.exists() else report
-        )
-        labels = images.labels.copy()
-        labels[list(problems)] = -1
-        return images, *judge(run, number, settings, images, labels, survey.parts_of(fingerprints), executor.pool)
+        with reaching(session, None, [run.path, *_some_files(images)]):
+            fingerprints, problems, _ = scan(images, executor.map)
+            report.parent.mkdir(parents=True, exist_ok=True)
+            name_skipped(
+                [(images.ids[row].as_py(), why) for row, why in problems.items()], None if report.exists() else report
+            )
+            labels = images.labels.copy()
+            labels[list(problems)] = -1
+            return images, *judge(run, number, settings, images, labels, survey.parts_of(fingerprints), executor.pool)
 
 
 def _plan(session: Session, settings: WebSettings) -> Plan:

@@ -11,16 +11,37 @@ from typing import Any
 import filelock
 import yaml
 
+from raypipe.runs.changes import changed_inputs
+from raypipe.s3.paths import is_address
 from raypipe.settings import Overlay, read_yaml
 from renderers.errors import InputError
-from renderers.storage import atomic_write
+from renderers.storage import atomic_write, revoke_leases
 
 FORMAT = 1
 LOCK = ".lock"
 
 
 def runs_root() -> Path:
-    return Path(os.environ.get("RAYPIPE_RUNS") or "~/raypipe-runs").expanduser().absolute()
+    """A folder, or an s3:// address."""
+    root = Path(os.environ.get("RAYPIPE_RUNS") or "~/raypipe-runs")
+    return root if is_address(root) else root.expanduser().absolute()
+
+
+def lasting(out: Path) -> Path:
+    """Refuses a place for results that Ray deletes when a job ends."""
+    if "/runtime_resources/working_dir_files/" in out.expanduser().resolve().as_posix():
+        raise InputError(
+            f"{out} is inside the job's temporary copy of its working directory, and would be deleted "
+            "with it. Name an absolute path outside it."
+        )
+    return out
+
+
+def local_result(out: Path) -> Path:
+    """For results that cannot be written to a bucket."""
+    if is_address(out):
+        raise InputError(f"This is not written to {out.parts[0]}// directly. Name a local path, and copy it there.")
+    return lasting(out)
 
 
 @dataclass(frozen=True)
@@ -90,7 +111,7 @@ class RunFolder:
         """Refuse to go on with a run whose inputs, given as digests by name, are no longer what they were."""
         stored = self.stored()
         if stored and self.has_progress():
-            changed = [name for name in inputs if stored["inputs"].get(name) != inputs[name]]
+            changed = changed_inputs(stored["inputs"], inputs)
             if changed:
                 raise InputError(
                     f"These inputs have changed since {self.path} was trained: {', '.join(changed)}. "
@@ -98,7 +119,7 @@ class RunFolder:
                 )
 
     def store(self, config: Overlay) -> None:
-        with atomic_write(self.config_file) as file:
+        with atomic_write(self.config_file, durable=True) as file:
             text = yaml.safe_dump({"raypipe_format": FORMAT, **config}, sort_keys=False, allow_unicode=True)
             file.write_text(text, "utf-8")
 
@@ -110,16 +131,18 @@ class RunFolder:
             raise InputError(f"{self.results_file} is damaged. Delete it, and the run is scored again.") from error
 
     def store_results(self, results: dict[str, Any]) -> None:
-        with atomic_write(self.results_file) as file:
+        with atomic_write(self.results_file, durable=True) as file:
             file.write_text(json.dumps(results, indent=2))
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, name: str = LOCK) -> Iterator[None]:
         """Create the folder and keep other commands out of it."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / LOCK).acquire(blocking=False)
+            lock = filelock.FileLock(self.path / name).acquire(blocking=False)
         except filelock.Timeout as error:
             raise InputError(f"Another command is using {self.path}. Wait for it, or name another folder.") from error
         with lock:
+            if name == LOCK:
+                revoke_leases(self.path)  # workers can outlive the command that held it before
             yield

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from raypipe.runs.folder import runs_root
+from raypipe.s3.paths import WORKING, stand_in
 from raypipe.takeaway.probes import MARK
+from renderers.errors import InputError
 from renderers.storage import cache_folder
 
 LIMIT_S = 90.0  # the rasteriser is compiled on its first use
@@ -77,7 +79,7 @@ def examine() -> list[Finding]:
         versions(),
         *probed,
         folder("Cache folder", "RAYPIPE_CACHE", lambda: cache_folder("")),
-        folder("Runs folder", "RAYPIPE_RUNS", runs_root),
+        folder("Runs folder", "RAYPIPE_RUNS", lambda: stand_in(runs_root(), WORKING)),
         shared_memory(),
     ]
 
@@ -119,7 +121,7 @@ def folder(title: str, variable: str, locate: Callable[[], Path]) -> Finding:
         existing = next(each for each in (path, *path.parents) if each.exists())
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"raypipe")
-    except OSError as error:
+    except (OSError, InputError) as error:
         return Finding(title, "broken", f"cannot be written ({error}). Set ${variable} to a folder that can.")
     free = shutil.disk_usage(existing).free
     text = f"{path}, {free / GIB:,.1f} GiB free"

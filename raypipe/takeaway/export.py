@@ -6,6 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from raypipe.runs.copies import delivering
+from raypipe.runs.folder import RunFolder
+from raypipe.settings import Overlay
 from raypipe.takeaway.graphs import Graph, PoseGraph, WebGraph
 from raypipe.takeaway.timm_folders import timm_agrees, write_timm
 from raypipe.takeaway.trained import open_trained
@@ -17,7 +20,11 @@ log = logging.getLogger(__name__)
 def export(path: Path, out: Path | None = None) -> tuple[list[Path], float]:
     """What was written, and the largest difference in a probability between onnxruntime and torch."""
     run, stored = open_trained(path)
-    out = (out or run.path / "export").expanduser()
+    with delivering(out or run.path / "export") as folder:
+        return _export(run, stored, folder.expanduser())
+
+
+def _export(run: RunFolder, stored: Overlay, out: Path) -> tuple[list[Path], float]:
     _refuse_taken(out)
     from raypipe.takeaway.onnx_files import check_onnx, write_onnx
 

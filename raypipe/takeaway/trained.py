@@ -4,6 +4,7 @@ import logging
 from os import PathLike
 from pathlib import Path
 
+from raypipe.runs.copies import fetch_run
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import Overlay
 from renderers.errors import InputError
@@ -13,7 +14,7 @@ log = logging.getLogger(__name__)
 
 def open_trained(path: str | PathLike) -> tuple[RunFolder, Overlay]:
     """A pose or web run that has a model, and its config."""
-    run = RunFolder(Path(path).expanduser())
+    run = RunFolder(fetch_run(Path(path), model_only=True).expanduser())
     stored = run.stored() if run.config_file.is_file() else None
     if stored is None:
         raise InputError(f"{run.path} is not a run. Name the folder that `raypipe pose train` or `web train` printed.")

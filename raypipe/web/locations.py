@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import pyarrow.fs
 from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
+from raypipe.s3 import objects
 from renderers.errors import InputError
 from renderers.images import IMAGE_SUFFIXES
 
@@ -20,6 +22,13 @@ REMOTE_THREADS = 32
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class S3(ArrowFSWrapper):
+    """It pickles as its arguments, so that a process keeps one client and its connections for all that it is sent."""
+
+    def __init__(self, endpoint: str | None, region: str | None) -> None:
+        super().__init__(objects.filesystem(endpoint, region))
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Location:
     def of(cls, text: str) -> "Location":
         if "://" not in text:
             return cls(LocalFileSystem(), Path(text).expanduser().absolute().as_posix())
+        if re.match(r"s3://[^/@?]+(/|$)(?!.*(\?\w+=|::))", text):  # no credentials, options or archive of its own
+            return cls(S3(*objects.service()), text.removeprefix("s3://").rstrip("/"))
         try:
             return cls(*fsspec.url_to_fs(text))
         except Exception as error:  # Each file system has errors of its own.
@@ -81,6 +92,11 @@ class Location:
 
     def read_bytes(self) -> bytes:
         return Path(self.path).read_bytes() if self.is_local else self.filesystem.cat_file(self.path)
+
+    def check_service(self) -> None:
+        """Raises OSError if S3 itself does not answer."""
+        if isinstance(self.filesystem, S3):
+            self.filesystem.exists(self.parent.path)
 
     def read_lines(self) -> list[str]:
         """A short text file's stripped lines, without empty ones at the end."""

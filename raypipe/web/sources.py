@@ -49,9 +49,12 @@ class FileSource:
         return path if "://" in path else str(self.root / path)
 
     def _read(self, path: str) -> bytes | InputError:
+        file = None
         try:
-            return (self.root / path).read_bytes()
+            return (file := self.root / path).read_bytes()
         except Exception as error:  # Each file system has errors of its own, and one file never ends a run.
+            if file and not isinstance(error, FileNotFoundError):
+                file.check_service()  # an outage is not a broken image
             reason = "no such file" if isinstance(error, FileNotFoundError) else error
             return InputError(f"{self._name(path)}: cannot be read ({reason}). Restore it, or take it off the list.")
 

@@ -1,0 +1,91 @@
+"""Local copies of what a command reads from a bucket, and its results on their way there. Local paths pass through."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from raypipe.runs.folder import lasting
+from raypipe.runs.mirror import CONFIG, STATE, checkpoint_of, whole
+from raypipe.s3 import objects
+from raypipe.s3.paths import COPIES, address_of, stand_in, stands_in
+from raypipe.settings import Settings, named_paths
+from raypipe.tables import read_table
+from renderers.errors import InputError
+from renderers.images import IMAGE_SUFFIXES
+from renderers.meshes.axes import FILE_NAME
+
+ABOVE_MESHES = (FILE_NAME, "meshes.yml", "taxonomy.json")  # these count from any folder on the way up
+
+
+def fetch(path: Path) -> Path:
+    """A file or a folder. Only what has changed is copied again."""
+    if stands_in(path := stand_in(path), COPIES):
+        objects.get(path, info := objects.find(path))
+        if info is None:
+            objects.get_folder(path, found := objects.listing(path))
+            if not found:
+                raise InputError(f"{address_of(path)} does not exist. Check the address.")
+    return path
+
+
+def fetch_photos(path: Path) -> Path:
+    """A table brings the images that it names."""
+    if stands_in(path := fetch(path), COPIES) and path.is_file():
+        names = read_table(path, ("image",)).texts("image")
+        _fetch_present({Path(os.path.normpath(path.parent / name.replace("\\", "/"))) for name in names})
+    return path
+
+
+def fetch_meshes(path: Path) -> Path:
+    """A file brings the materials and textures beside it."""
+    if stands_in(path := fetch(path), COPIES):
+        _fetch_present({folder / name for folder in path.parents if stands_in(folder, COPIES) for name in ABOVE_MESHES})
+        if path.is_file():
+            beside = {*objects.listing(path.parent, recursive=False), *(file.name for file in path.parent.iterdir())}
+            _fetch_present({path.parent / x for x in beside if Path(x).suffix.lower() in {".mtl", *IMAGE_SUFFIXES}})
+    return path
+
+
+def fetch_run(path: Path, *, model_only: bool = False) -> Path:
+    """Never the weights in its checkpoints, which only training reads."""
+
+    def wanted(name: str) -> bool:
+        if model_only:
+            return name in (CONFIG, "model.safetensors", "results.json")
+        return not checkpoint_of(name) or Path(name).name in (STATE, "sampler.safetensors")
+
+    if stands_in(path := stand_in(path), COPIES):
+        found = whole(objects.listing(path))
+        objects.get_folder(path, found, lambda name: CONFIG in found and wanted(name))
+    return path
+
+
+def fetch_inputs(*settings: Settings) -> None:
+    """Everything that these settings name."""
+    ways = dict.fromkeys(("meshes", "frame.distractor_meshes"), fetch_meshes) | {"from_run": fetch_run}
+    ways |= dict.fromkeys(("real", "target", "val", "test"), fetch_photos)
+    for key, path in dict.fromkeys(named for each in settings for named in named_paths(each)):
+        ways.get(key, fetch)(path)
+
+
+def _fetch_present(files: set[Path]) -> None:
+    objects.each(lambda file: objects.get(file, objects.find(file)), (x for x in files if stands_in(x, COPIES)))
+
+
+def send(*files: Path) -> None:
+    """Those that are copies go to their place in the bucket."""
+    objects.each(lambda file: objects.put(file, file.read_bytes()), (x for x in files if stands_in(x, COPIES)))
+
+
+@contextmanager
+def delivering(out: Path) -> Iterator[Path]:
+    """Yields the folder to write results in. In a bucket it has to be new or empty."""
+    if not stands_in(folder := stand_in(out), COPIES):
+        yield lasting(out)
+        return
+    if objects.listing(folder):
+        raise InputError(f"{address_of(folder)} already exists, and is never overwritten. Name a new or empty folder.")
+    objects.get_folder(folder, {})
+    yield folder
+    send(*(folder / name for name in objects.local_files(folder)))
