@@ -1,5 +1,6 @@
 """Matching users' class names to a model's."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,5 +11,9 @@ def class_indices(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
     exact = {name: index for index, name in enumerate(known)}
     folded: dict[str, int] = {}
     for name, index in exact.items():
-        folded[name.casefold()] = -1 if name.casefold() in folded else index
-    return np.array([exact.get(name, folded.get(name.casefold(), -1)) for name in names], np.int64)
+        folded[_fold(name)] = -1 if _fold(name) in folded else index
+    return np.array([exact.get(name, folded.get(_fold(name), -1)) for name in names], np.int64)
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()  # macOS stores an accent apart from its letter

@@ -4,8 +4,9 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -116,6 +117,13 @@ def _plain_number(cell: str) -> float:
 def column_key(name: str) -> str:
     """What is left of a column's name without letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-\ufeff]", "", _unguard(name).lstrip("# ")).casefold()
+
+
+def path_as_stored(cell: str, exists: Callable[[str], bool]) -> str:
+    """A path with forward slashes, and its accents as on disk: macOS stores one apart from its letter."""
+    path = cell.replace("\\", "/")
+    spellings = dict.fromkeys([path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)])
+    return next(filter(exists, spellings), path) if len(spellings) > 1 else path
 
 
 def read_table(

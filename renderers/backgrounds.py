@@ -1,6 +1,7 @@
 """Pictures to put behind objects and onto them, decoded once into one memory-mapped file."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from PIL import Image
 
 from renderers import images, scenery, textures
 from renderers.errors import InputError
+from renderers.stamps import content_digest, stamp
 from renderers.storage import atomic_write, cache_folder, digest, source_digest
 
 LOG_SIDE = 9
@@ -27,6 +29,7 @@ class Backgrounds:
     photos: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
+    content: str = ""  # a digest of the photos' bytes
 
     @classmethod
     def open(cls, folder: Path | None) -> "Backgrounds":
@@ -44,21 +47,27 @@ class Backgrounds:
             notes = (f"{folder}: using {MAX_PHOTOS:,} of its {len(photos):,} photos, evenly spread",)
             photos = [photos[index * len(photos) // MAX_PHOTOS] for index in range(MAX_PHOTOS)]
         backgrounds = cls(tuple(photos), notes)
-        skipped = tuple(json.loads(backgrounds._file().with_suffix(".json").read_text()))
+        skipped, content = _record(backgrounds._file())
         if len(skipped) == len(photos):
             raise InputError(f"{folder}: none of its images can be read. The first: {skipped[0]}")
-        return replace(backgrounds, skipped=skipped)
+        return replace(backgrounds, skipped=tuple(skipped), content=content)
 
     def __len__(self) -> int:
         return len(self.photos) - len(self.skipped) if self.photos else BUILT_IN
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Backgrounds, (self.photos, self.notes, self.skipped)  # without the map
+        return Backgrounds, (self.photos, self.notes, self.skipped, self.content)  # without the map
 
     @cached_property
     def texels(self) -> np.ndarray:
         """The mip chains, CHAIN_WORDS apart."""
-        return np.asarray(np.memmap(self._file(), np.int32, "r"))
+        file = self._file()
+        if self.content and _record(file)[1] != self.content:
+            raise InputError(
+                f"The backgrounds in {os.path.commonpath(self.photos)} have changed since they were opened, or differ "
+                "on this node. Put them back, and give every node the same files at the same path."
+            )
+        return np.asarray(np.memmap(file, np.int32, "r"))
 
     def picture(self, index: int) -> np.ndarray:
         return textures.top_level(self.texels[index * CHAIN_WORDS :], LOG_SIDE, LOG_SIDE)
@@ -72,21 +81,22 @@ class Backgrounds:
         return window[:, ::-1] if across < 0 else window
 
     def _file(self) -> Path:
-        stamps = [(str(path), *_stamp(path)) for path in self.photos]
+        stamps = [(str(path), stamp(path)) for path in self.photos]
         code = source_digest(__file__, images.__file__, scenery.__file__, textures.__file__)
         file = cache_folder("backgrounds") / f"{digest(code, stamps)}.texels"
         if not (file.exists() and file.with_suffix(".json").exists()):
             photos = [partial(images.read_rgb, path) for path in self.photos]
             drawn = [partial(scenery.draw_scenery, index, 1 << LOG_SIDE) for index in range(BUILT_IN)]
-            _write(file, photos or drawn)
+            _write(file, photos or drawn, digest(*map(content_digest, self.photos)))
         return file
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
-    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else ()
+def _record(file: Path) -> tuple[list[str], str]:
+    """The photos that were skipped, and the digest of all."""
+    return json.loads(file.with_suffix(".json").read_text())
 
 
-def _write(file: Path, pictures: Sequence[Callable[[], Image.Image]]) -> None:
+def _write(file: Path, pictures: Sequence[Callable[[], Image.Image]], content: str) -> None:
     def chain(picture: Callable[[], Image.Image]) -> np.ndarray | str:
         try:
             return textures.mip_chain(picture(), LOG_SIDE, LOG_SIDE)
@@ -101,4 +111,4 @@ def _write(file: Path, pictures: Sequence[Callable[[], Image.Image]]) -> None:
             else:
                 result.tofile(out)
     with atomic_write(file.with_suffix(".json")) as partial_file:
-        partial_file.write_text(json.dumps(skipped))
+        partial_file.write_text(json.dumps([skipped, content]))

@@ -1,22 +1,52 @@
 """Image files to upright RGB pictures."""
 
 import os
+import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from renderers import limits
 from renderers.errors import InputError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"})
+UNREADABLE = (OSError, ValueError, SyntaxError)  # what `open_image` and Pillow's decoders raise
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # it starts at half of the limit
+
+
+def open_image(file: Path | BinaryIO) -> Image.Image:
+    """Read the header alone, and refuse a picture that is too large to decode."""
+    try:
+        image = Image.open(file)
+    except Image.DecompressionBombError as error:
+        raise ValueError(too_many_pixels()) from error
+    try:
+        check_pixels(image)
+    except ValueError:
+        image.close()
+        raise
+    return image
+
+
+def check_pixels(image: Image.Image) -> None:
+    if image.width * image.height > limits.MAX_PIXELS:
+        raise ValueError(too_many_pixels())
+
+
+def too_many_pixels() -> str:
+    return f"it is over the limit of {limits.MAX_PIXELS:,} pixels"
 
 
 def read_rgb(path: Path) -> Image.Image:
     """The picture as a viewer shows it: turned by its EXIF tag, 8-bit RGB, transparency over white."""
     try:
-        with Image.open(path) as image:
-            return to_rgb(ImageOps.exif_transpose(image))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        with open_image(path) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_rgb(image)
+    except UNREADABLE as error:
         raise InputError(f"{path}: cannot be read as an image ({error}). Replace or remove it.") from error
 
 

@@ -8,6 +8,7 @@ from raypipe.datasets.trained import final_probabilities, settings_of_run
 from raypipe.pose.photos import names_and_sizes
 from raypipe.pose.scene import Scene
 from raypipe.pose.symmetry import warn_of_false_symmetry
+from raypipe.runs.copies import fetch_inputs
 from raypipe.settings import Overlay, build
 from renderers.errors import InputError
 from renderers.meshes.library import MeshLibrary
@@ -19,10 +20,13 @@ log = logging.getLogger(__name__)
 def dataset_settings(overlay: Overlay) -> DatasetSettings:
     """The overlay, on top of the scene of the run that it may name."""
     given = build(DatasetSettings, overlay)
+    fetch_inputs(given)
     if given.from_run is None:
         return given
     asked = {key: value for key, value in overlay.items() if key != "meshes" or given.meshes}
-    return build(DatasetSettings, settings_of_run(given.from_run, with_meshes=not given.meshes), asked)
+    settings = build(DatasetSettings, settings_of_run(given.from_run, with_meshes=not given.meshes), asked)
+    fetch_inputs(settings)
+    return settings
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,12 @@ class DatasetInputs:
         """What each input holds, by name."""
         digests = {
             "meshes": digest(self.scene.meshes.identity()),
+            "the content of meshes": digest(self.scene.meshes.contents()),
             "backgrounds": digest(names_and_sizes(self.scene.backgrounds.photos)),
+            "the content of backgrounds": digest(self.scene.backgrounds.content),
             "the distribution of views": digest(self.scene.prior.astype("f4").tobytes()),
             "distractors": digest(self.distractors and self.distractors.identity()),
+            "the content of distractors": digest(self.distractors and self.distractors.contents()),
         }
         if self.settings.format == "bop":
             digests["symmetries"] = digest([(each.turns, each.flips) for each in self.scene.meshes.symmetries()])

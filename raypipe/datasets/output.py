@@ -16,6 +16,8 @@ from raypipe.datasets.inputs import DatasetInputs
 from raypipe.datasets.labels import COLUMNS, cells
 from raypipe.datasets.samples import Sample, Studio
 from raypipe.datasets.settings import DatasetSettings
+from raypipe.runs.changes import changed_inputs
+from raypipe.runs.copies import fetch_inputs
 from raypipe.runs.folder import FORMAT
 from raypipe.runs.progress import counter
 from raypipe.settings import Overlay, build, flatten, read_yaml
@@ -73,7 +75,8 @@ def redraw(folder: str | os.PathLike, sample: int) -> Sample:
         raise InputError(
             f"{folder} has no sample {sample}. Give a folder that `raypipe render` wrote, and a number in it."
         )
-    inputs = DatasetInputs.open(build(DatasetSettings, stored["settings"]))
+    fetch_inputs(settings := build(DatasetSettings, stored["settings"]))
+    inputs = DatasetInputs.open(settings)
     _check_inputs(Path(folder), stored, inputs)
     return next(Studio(inputs).draw(range(sample, sample + 1)))
 
@@ -140,7 +143,7 @@ def _is_complete(writer: Writer) -> bool:
 
 
 def _check_inputs(out: Path, stored: Overlay, inputs: DatasetInputs) -> None:
-    if changed := [name for name, digest in inputs.digests().items() if stored["inputs"].get(name) != digest]:
+    if changed := changed_inputs(stored["inputs"], inputs.digests()):
         raise InputError(
             f"These inputs have changed since {out} was rendered: {', '.join(changed)}. "
             "Put them back, or render to another folder."

@@ -11,6 +11,7 @@ from raypipe.pose.scene import Scene
 from renderers.camera import AXES, rotation, to_object_frame
 from renderers.errors import InputError
 from renderers.geometry import Geometry
+from renderers.images import UNREADABLE, open_image
 from renderers.staging import TO_OPENCV, Pinhole, Placed, Stage
 from renderers.storage import atomic_write
 from renderers.views import PALETTE, plain_views
@@ -103,7 +104,7 @@ def _fingerprint(sheet: Image.Image) -> str:
 
 def _is_untouched_sheet(file: Path) -> bool:
     try:
-        with Image.open(file) as sheet:
+        with open_image(file) as sheet:
             return sheet.info.get("raypipe") == _fingerprint(sheet)
-    except (OSError, Image.DecompressionBombError):
+    except UNREADABLE:
         return False

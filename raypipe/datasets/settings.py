@@ -16,6 +16,9 @@ Side = Annotated[int, Field(ge=2, le=MAX_SIZE)]
 Range = tuple[PositiveFloat, PositiveFloat]
 
 LEAST_PIXELS = 2  # across an object's diagonal
+MAX_COUNT = 100_000_000
+MAX_DATASET_PIXELS = 10**13
+MAX_OBJECT_PIXELS = 1_100_000_000  # a frame's pixels times its objects, each of which has a silhouette in memory
 
 
 class FrameSettings(Settings):
@@ -43,6 +46,8 @@ class FrameSettings(Settings):
         least, most = LEAST_PIXELS / side, 2 * camera.focal.mean() / side  # beyond it, the camera is inside the object
         if not self.distance and not least <= self.fill[0] <= self.fill[1] <= most:
             raise ValueError(f"fill is a share of the shorter side, from {least:.2g} to {most:.2g} with this camera")
+        if (most_objects := MAX_OBJECT_PIXELS // (self.size[0] * self.size[1])) < self.objects + self.distractors:
+            raise ValueError(f"the limit for frames of this size is {most_objects} objects and distractors together")
         if self.distractor_meshes and not self.distractors:
             raise ValueError("distractor_meshes needs a number of --distractors")
         return self
@@ -67,6 +72,11 @@ class DatasetSettings(RenderSettings):
     def _check(self) -> Self:
         if self.frame and self.size != RenderSettings.model_fields["size"].default:
             raise ValueError("--size is for crops. Give whole frames their size with --frame, such as 640x480")
+        if self.count > (most := min(MAX_COUNT, MAX_DATASET_PIXELS // self.pixels)):
+            raise ValueError(
+                f"count is {self.count:,}, and the limit for views of this size is {most:,}. "
+                "Render more into other folders, with --start"
+            )
         if self.frame and self.renderer != "raster":
             raise ValueError("only the raster renderer draws whole frames")
         if self.format == "bop" and self.views.stretch:

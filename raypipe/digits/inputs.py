@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 SIDE = 28
 CLASSES = tuple("0123456789")
+MAX_DIGITS = 2_000_000
 VAL_ONE_IN = 12  # the last 5,000 of MNIST's 60,000
 
 
@@ -88,10 +89,13 @@ def _read_idx(folder: Path, name: str, axes: int) -> np.ndarray:
     if file is None:
         raise InputError(f"{folder} has no {name}-idx{axes}-ubyte or .gz of it. Name the folder with MNIST's files.")
     try:
-        content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-        if content[:4] != bytes([0, 0, 8, axes]):
-            raise ValueError("its header is wrong")
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * axes).reshape(np.frombuffer(content, ">u4", axes, 4))
+        with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as stream:
+            if stream.read(4) != bytes([0, 0, 8, axes]):
+                raise ValueError("its header is wrong")
+            shape = np.frombuffer(stream.read(4 * axes), ">u4", axes).tolist()
+            if math.prod(shape) > MAX_DIGITS * SIDE**2:
+                raise ValueError(f"it is over the limit of {MAX_DIGITS:,} digits")
+            return np.frombuffer(stream.read(math.prod(shape) + 1), np.uint8).reshape(shape)
     except (OSError, ValueError, EOFError, zlib.error) as error:
         raise InputError(f"{file}: cannot be read as an idx file ({error}). Restore it.") from error
 

@@ -13,7 +13,7 @@ def read_image_order(folder: Path, default: Sequence[str] | None) -> list[str]:
     """The image id of each cell: from the folder's own list if it has one, else `default`."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds one .mat file per class.")
-    lists = [path for path in sorted(folder.glob("*ids.txt")) if not path.name.startswith(".")]
+    lists = [path for path in sorted(folder.glob("*[iI][dD][sS].[tT][xX][tT]")) if not path.name.startswith(".")]
     if not lists and default is not None:
         return list(default)
     if len(lists) != 1:
@@ -54,7 +54,7 @@ def read_class_detections(folder: Path, class_name: str, ids: Sequence[str]) -> 
 
 
 def _class_file(folder: Path, class_name: str) -> Path:
-    files = sorted(folder.glob("*.mat"))
+    files = sorted(folder.glob("*.[mM][aA][tT]"))
     name = class_name.casefold()
     # The narrower starts come first, so that "car" does not take the file of "car_seat".
     for start in (f"{name}.mat", f"{name}_pruned_boxes_", f"{name}_"):

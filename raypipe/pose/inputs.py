@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from raypipe.pose.generator import RealMix
-from raypipe.pose.photos import Photos, find_copies, names_and_sizes, read_photos, refuse_shared_images
+from raypipe.pose.photos import Photos, contents_of, find_copies, names_and_sizes, read_photos, refuse_shared_images
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import PoseSettings
 from raypipe.pose.symmetry import flipped, warn_of_false_symmetry
@@ -89,15 +89,18 @@ class PoseInputs:
         photos = {"real": real, "target": self.target, "val": self.val, "test": self.test}
         by_class = zip(self.classes, self.symmetries, strict=True)
         declared = [(name, *symmetry) for name, symmetry in by_class if symmetry != Symmetry.of(name, {})]
-        return {
+        digests = {
             "meshes": digest(self.scene.meshes.identity(), *declared),
+            "the content of meshes": digest(self.scene.meshes.contents()),
             "backgrounds": digest(names_and_sizes(self.scene.backgrounds.photos)),
+            "the content of backgrounds": digest(self.scene.backgrounds.content),
             "view_prior": digest(self.scene.prior.astype(np.float32).tobytes()),
-        } | {
-            name: digest(names_and_sizes(p.images), p.classes, p.boxes.tolist(), p.angles_deg.tolist())
-            for name, p in photos.items()
-            if p
         }
+        for name, p in photos.items():
+            if p:
+                digests[name] = digest(names_and_sizes(p.images), p.classes, p.boxes.tolist(), p.angles_deg.tolist())
+                digests[f"the content of {name}"] = digest(contents_of(p.images))
+        return digests
 
 
 def _read_target(settings: PoseSettings) -> Photos | None:

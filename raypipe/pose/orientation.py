@@ -7,6 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from renderers.errors import InputError
+from renderers.images import UNREADABLE, open_image
 
 # EXIF orientation: a left-right mirror or none, then this many anticlockwise quarter turns.
 _STEPS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
@@ -40,7 +41,7 @@ class Orientation:
 def read_orientation(path: Path) -> Orientation:
     """Reads only the file's header, so it is also the quick check that a file is an image."""
     try:
-        with Image.open(path) as image:
+        with open_image(path) as image:
             # PNG's own getexif decodes every pixel in case a tag follows them.
             tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
             mirrored, quarter_turns = _STEPS.get(tag, (False, 0))
@@ -49,5 +50,5 @@ def read_orientation(path: Path) -> Orientation:
             return Orientation(image.size[::-1] if turned else image.size, mirrored, quarter_turns)
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Restore the image or correct its path.") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except UNREADABLE as error:
         raise InputError(f"{path}: cannot be read as an image ({error}). Replace or remove it.") from error

@@ -1,8 +1,10 @@
 """Labelled photos and view priors, from a table or a PASCAL3D+ release; docs/photos.md has the forms."""
 
-import hashlib
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,8 +16,9 @@ from raypipe.class_names import class_indices
 from raypipe.pose.crops import clamp_box, crop, read_crops, refuse_fractions
 from raypipe.pose.orientation import read_orientation
 from raypipe.pose.pascal3d import Release, Role, warn_skipped
-from raypipe.tables import Table, column_key, read_table
+from raypipe.tables import Table, column_key, path_as_stored, read_table
 from renderers.errors import InputError
+from renderers.stamps import content_digest
 
 __all__ = [
     "Photos",
@@ -104,7 +107,8 @@ def _read_photo_table(path: Path, *, labelled: bool, class_name: str | None = No
     angles, boxes = np.hsplit(table.numbers(required, optional), [3])
     _check_elevations(table, angles[:, 1])
     folder = path.parent.resolve()
-    images = [folder / name.replace("\\", "/") for name in names]
+    images = [folder / path_as_stored(name, lambda name: os.path.lexists(folder / name)) for name in names]
+    in_doubt = _may_be_thousands(table)
     orientation_of = cache(read_orientation)
     for row, (image, box) in enumerate(zip(images, boxes, strict=True)):
         if 0 < np.isnan(angles[row]).sum() < 3:
@@ -113,10 +117,24 @@ def _read_photo_table(path: Path, *, labelled: bool, class_name: str | None = No
             raise table.error(row, "the box is partly empty. Give all four edges, or none for the image.")
         try:
             refuse_fractions(box)
-            clamp_box(box, orientation_of(image).upright_size)
+            size = orientation_of(image).upright_size
+            if row in in_doubt and 1000 * float(in_doubt[row]) <= max(size):
+                raise InputError(
+                    f"the box has the edge {in_doubt[row]!r}, where '.' could mark decimals or thousands. "
+                    "Write it with no thousands separator, or with a fourth decimal."
+                )
+            clamp_box(box, size)
         except InputError as error:
             raise table.error(row, str(error)) from error
     return Photos(tuple(images), tuple(classes), boxes.copy(), _wrap_angles(angles))
+
+
+def _may_be_thousands(table: Table) -> dict[int, str]:
+    """By row, an edge such as 1.200, unless another edge shows that points mark decimals."""
+    dotted = [
+        (row, cell) for name in BOX_COLUMNS for row, cell in enumerate(table.columns.get(name, ())) if "." in cell
+    ]
+    return dict(dotted) if all(re.fullmatch(r"[1-9]\d?\.\d{3}", cell) for _, cell in dotted) else {}
 
 
 def _check_box_columns(table: Table) -> None:
@@ -201,14 +219,15 @@ def names_and_sizes(paths: Iterable[Path]) -> list[tuple[str, int]]:
     return [(path.name, path.stat().st_size) for path in paths if path.exists()]
 
 
+def contents_of(paths: Iterable[Path]) -> list[str]:
+    """A digest of each distinct file's bytes."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(content_digest, dict.fromkeys(paths)))
+
+
 def find_copies(images: Iterable[Path], originals: Iterable[Path]) -> dict[Path, Path]:
     """Those `images` that have the bytes of an original, each with it. Reads only files of equal size."""
-
-    @cache
-    def digest(path: Path) -> bytes:
-        return hashlib.sha256(path.read_bytes()).digest()
-
-    by_size = defaultdict(list)
+    digest, by_size = cache(content_digest), defaultdict(list)
     for original in filter(Path.is_file, dict.fromkeys(originals)):
         by_size[original.stat().st_size].append(original)
     copies: dict[Path, Path] = {}

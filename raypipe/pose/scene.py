@@ -78,6 +78,8 @@ def _prior(settings: SceneSettings, classes: Sequence[str], names: Sequence[str]
         )
     if settings.view_prior and missing:
         log.warning(f"{settings.view_prior}: no rows for {', '.join(missing)}; their views are uniform")
+    if unknown := sorted({name for name, index in zip(names, indices, strict=True) if index < 0}):
+        log.warning(f"{settings.view_prior}: leaving out the rows of classes without meshes: {str(unknown)[1:-1]}")
     return settings.buckets.prior(len(classes), indices[indices >= 0], views[indices >= 0])
 
 

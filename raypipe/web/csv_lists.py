@@ -1,10 +1,13 @@
 """Lists from a table of image paths."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypipe.tables import stream_table
+from raypipe.tables import path_as_stored, stream_table
 from raypipe.web.columns import Role, choose_label_column
 from raypipe.web.labels import read_class_names
 from raypipe.web.locations import Location
@@ -38,5 +41,10 @@ def _read_columns(file: Location, names: list[str]) -> tuple[list[pa.Array], np.
 
 def _source(file: Location, paths: pa.Array) -> FileSource:
     forward = pc.replace_substring(paths, "\\", "/")
+    accented = pc.invert(pc.string_is_ascii(paths))
+    if file.is_local and accented.true_count:
+        folder, cells = file.parent.path, paths.filter(accented).to_pylist()
+        stored = [path_as_stored(cell, lambda name: os.path.lexists(Path(folder, name))) for cell in cells]
+        forward = pc.replace_with_mask(forward, accented, pa.array(stored, TEXT))
     # Sharing the ids' array halves the list's size.
     return FileSource(file.parent, paths if forward.equals(paths) else forward)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -12,12 +13,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from raypipe.web.lists import ImageList
 from raypipe.web.packing import packed_size
 from renderers.errors import InputError
-from renderers.images import to_rgb
+from renderers.images import open_image, to_rgb
 
 MAX_ASPECT = 4
 READ_ROWS = 32  # encoded images held at once
 # Pillow first shrinks by whole factors down to this many times the target, which looks like plain bicubic.
 REDUCING_GAP = 3.0
+CHANGED = "has changed since the run began."  # ends the problem of an image whose checksum is another
 
 _THUMBNAIL = 32
 _FREQUENCIES = 10
@@ -31,7 +33,7 @@ _GREY_LEVEL = 3 * 256**2 * _THUMBNAIL**2 // 4  # the coefficient of a wave that 
 def decode(data: bytes, shorter: int | None = None) -> Image.Image:
     """The upright RGB picture. A JPEG may come at a half, quarter or eighth that keeps its sides >= `shorter`."""
     try:
-        image = Image.open(io.BytesIO(data))
+        image = open_image(io.BytesIO(data))
         if shorter:
             image.draft(None, (shorter, shorter))
         image.load()
@@ -77,22 +79,23 @@ def read_whole(images: ImageList, rows: np.ndarray, shorter: int) -> list[np.nda
     return [picture if isinstance(picture, str) else shrink(picture) for picture in _pictures(images, rows, shorter)]
 
 
-def fingerprints(images: ImageList, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
-    """(n,) uint64 that copies of one image share, and the broken images as in `read_packed`.
+def fingerprints(images: ImageList, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str], np.ndarray]:
+    """(n,) uint64 that copies of one image share, the broken images as in `read_packed`, and (n,) uint32 checksums.
 
     Equal pixels always share a value, and re-saved or resized copies usually do. A broken image shares with none.
     """
-    values = np.empty(len(rows), np.uint64)
+    values, checksums = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint32)
     broken = {}
     # At full size, because a JPEG's draft is not the picture that a PNG copy of it holds.
-    for position, picture in enumerate(_pictures(images, rows, None)):
+    for position, (picture, checksum) in enumerate(_decoded(images, rows, None)):
+        checksums[position] = checksum
         if isinstance(picture, str):
             broken[position] = picture
             features = f"{rows[position]} {picture}".encode(errors="replace")
         else:
             features = _features(picture)
         values[position] = int.from_bytes(hashlib.blake2b(features, digest_size=8).digest())
-    return values, broken
+    return values, broken, checksums
 
 
 def _features(picture: Image.Image) -> bytes:
@@ -108,13 +111,22 @@ def _features(picture: Image.Image) -> bytes:
 
 
 def _pictures(images: ImageList, rows: np.ndarray, shorter: int | None) -> Iterator[Image.Image | str]:
+    for row, (picture, checksum) in zip(rows, _decoded(images, rows, shorter), strict=True):
+        if isinstance(picture, str) or images.checksums is None or checksum == images.checksums[row]:
+            yield picture
+        else:
+            yield f"{images.source.name(row)} {CHANGED}"
+
+
+def _decoded(images: ImageList, rows: np.ndarray, shorter: int | None) -> Iterator[tuple[Image.Image | str, int]]:
+    """Each picture, or why it is broken, with the checksum of its encoded bytes."""
     for start in range(0, len(rows), READ_ROWS):
         some = np.asarray(rows[start : start + READ_ROWS])
         for row, data in zip(some, images.source.read(some), strict=True):
             try:
-                yield str(data) if isinstance(data, InputError) else decode(data, shorter)
+                yield (str(data), 0) if isinstance(data, InputError) else (decode(data, shorter), zlib.crc32(data))
             except InputError as error:
-                yield f"{images.source.name(row)}: {error}"
+                yield f"{images.source.name(row)}: {error}", 0
 
 
 def _middle(picture: Image.Image, aspect: int) -> tuple[int, int]:

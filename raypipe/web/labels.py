@@ -1,6 +1,8 @@
 """Stored labels, which may be names or numbers, as places in a list of classes."""
 
+import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -8,16 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from raypipe.class_names import class_indices
+from raypipe.tables import MISSING_NUMBERS
 from raypipe.web.locations import Location
 from renderers.errors import InputError
 
 _NUMERAL = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+_NAMES_FILES = ("classes.txt", "classes.TXT", "Classes.txt", "CLASSES.TXT")  # listing a folder of images can take long
+
+log = logging.getLogger(__name__)
 
 
 def read_class_names(folder: Location) -> list[str] | None:
     """The lines of the folder's classes.txt, if it has one."""
-    file = folder / "classes.txt"
-    return checked_names(file, file.read_lines()) if file.exists() else None
+    file = next(filter(Location.exists, (folder / name for name in _NAMES_FILES)), None)
+    return checked_names(file, file.read_lines()) if file else None
 
 
 def checked_names(file: Location, names: list[str]) -> list[str]:
@@ -73,9 +79,31 @@ def number_labels(
             classes = names
         else:
             classes = sorted(set(found), key=lambda label: (_values([label]) if values else [], label))
+            if doubt := _doubt(found, np.bincount(codes), names):
+                row = int((codes == doubt[0]).argmax())
+                log.warning(f"{place(row)}: the label {found[doubt[0]]!r} {doubt[1]}, and is a class of its own")
     places = find_classes(found, classes)
     refuse(places < 0, f"is not among the {len(classes)} classes ({some_of(classes)}). Rename or remove it.")
     return tuple(classes), places.astype(np.int32)[codes]
+
+
+def _doubt(found: list[str], counts: np.ndarray, names: Sequence[str] | None) -> tuple[int, str] | None:
+    """The place in `found` of a label that may be a slip, and why. It could also be meant, so it is not refused."""
+    numerals = sum(bool(_values([label])) for label in found)
+    first_like: dict[str, str] = {}
+    for index in np.argsort(-counts, kind="stable").tolist():
+        label = found[index]
+        plain = unicodedata.normalize("NFKC", label).casefold()
+        like = first_like.setdefault(str(_values([plain]) or re.sub(r"[\s\0._]", "", plain)), label)
+        if like != label:
+            return index, f"looks like {like!r}"
+        if re.fullmatch(r"#.*[!?]", label) or plain in MISSING_NUMBERS - {"none"}:
+            return index, "looks like a missing value"
+        if 2 * numerals > len(found) and not _values([label]):
+            return index, "is not a whole number, as the others are"
+    named = set(names or found)
+    unnamed = [index for index, label in enumerate(found) if label not in named]
+    return (unnamed[0], "is not among the names given for the classes") if unnamed else None
 
 
 def some_of(names: Sequence[str]) -> str:

@@ -26,6 +26,7 @@ class ImageList:
     ids: pa.Array  # unique strings: the path as listed, or Parquet's id, or the row number
     labels: np.ndarray  # (N,) int32 places in `classes`; -1 in a list without labels
     source: ImageSource
+    checksums: np.ndarray | None = None  # (N,) uint32 that the encoded images must still have
 
     def __len__(self) -> int:
         return len(self.labels)

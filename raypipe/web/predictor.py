@@ -22,7 +22,7 @@ from raypipe.web.crops import many_crops, scales, stored_side
 from raypipe.web.decoding import read_whole
 from raypipe.web.inference import centre_views, crops_per_pass, predict_batches
 from raypipe.web.lists import ImageList, read_list
-from raypipe.web.reading import THREADS, map_in_threads, problems_in, read_pictures
+from raypipe.web.reading import THREADS, map_in_threads, pictures_in, problems_in, read_pictures
 from raypipe.web.scores import score_classes, top_classes
 from raypipe.web.settings import Kept, WebSettings
 from raypipe.web.stages import Round, last_round, load_ensemble
@@ -107,7 +107,7 @@ def _central_squares(images: ImageList, size: int, batch: int, problems: dict[in
     read = partial(read_pictures, images, stored_side(size), "centre")
     for loaded in map_in_threads(read, np.arange(len(images)), batch):
         problems |= problems_in([loaded])
-        yield {"pixels": loaded["pixels"], "shapes": loaded["shapes"]}
+        yield pictures_in(loaded)
 
 
 def _whole_pictures(images: ImageList, size: int, batch: int, problems: dict[int, str]) -> Iterator[Batch]:

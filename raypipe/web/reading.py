@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal, Protocol, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from raypipe.runs.progress import counter
 from raypipe.sampleahead.supply import Batch
-from raypipe.web.decoding import fingerprints, read_packed
+from raypipe.web.decoding import CHANGED, fingerprints, read_packed
 from raypipe.web.lists import ImageList
 from renderers.errors import InputError
 
@@ -37,9 +37,14 @@ def read_pictures(images: ImageList, side: int, fit: Literal["squash", "centre"]
     return {"row": rows, "pixels": pixels, "shapes": shapes, "problem": _problems(broken, len(rows))}
 
 
+def pictures_in(batch: Mapping[str, T]) -> dict[str, T]:
+    """The part of what `read_pictures` gives that goes to the device."""
+    return {name: values for name, values in batch.items() if name in ("pixels", "shapes")}
+
+
 def read_fingerprints(images: ImageList, rows: np.ndarray) -> Batch:
-    values, broken = fingerprints(images, rows)
-    return {"row": rows, "fingerprint": values, "problem": _problems(broken, len(rows))}
+    values, broken, checksums = fingerprints(images, rows)
+    return {"row": rows, "fingerprint": values, "checksum": checksums, "problem": _problems(broken, len(rows))}
 
 
 def _problems(broken: dict[int, str], count: int) -> np.ndarray:
@@ -75,8 +80,13 @@ class LateLosses:
         self._recent: deque[bool] = deque(maxlen=1000)
 
     def note(self, batch: Batch) -> list[str]:
-        """Returns the problems that are new."""
+        """Returns the problems that are new. An image that is readable but no longer the same stops the run."""
         new = {row: why for row, why in problems_in([batch]).items() if row not in self.problems}
+        if changed := [why for why in new.values() if why.endswith(CHANGED)]:
+            raise InputError(
+                f"{changed[0]} Put it back, or empty it to have it skipped, and run the same command again; "
+                "or name another folder with --out to train on the data as it is now."
+            )
         self.problems |= new
         self._recent.extend((batch["problem"] != "").tolist())
         if len(self.problems) > FEW and sum(self._recent) > len(self._recent) / 5:

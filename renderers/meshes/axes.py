@@ -1,5 +1,7 @@
 """meshes.yaml: which way is up and which is the front, and symmetry, for a folder, a class or a file."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from renderers.meshes.layouts import class_of_folder
 from renderers.plain_yaml import parse_yaml
 
 FILE_NAME = "meshes.yaml"
+FILE_NAMES = (FILE_NAME, "meshes.yml")  # in any letter case
 
 ROUND = 360  # the order that stands for a solid of revolution
 
@@ -84,9 +87,12 @@ class AxesFile:
 def nearest_axes_file(folder: str, seen: dict[str, AxesFile | None]) -> AxesFile | None:
     """The meshes.yaml in `folder` or the closest one above it. `seen` remembers the answers."""
     if folder not in seen:
-        paths = [path for path in (Path(f"{folder}/{FILE_NAME}"), Path(f"{folder}/meshes.yml")) if path.is_file()]
+        names = list(FILE_NAMES)
+        with suppress(OSError):  # a folder above may only let one pass through
+            names = sorted(name for name in os.listdir(f"{folder}/") if name.lower() in FILE_NAMES)  # noqa: PTH208
+        paths = [path for name in names if (path := Path(f"{folder}/{name}")).is_file()]
         if len(paths) > 1:
-            raise InputError(f"{folder} has both meshes.yaml and meshes.yml. Keep one.")
+            raise InputError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one.")
         if paths:
             seen[folder] = AxesFile.read(paths[0])
         else:

@@ -1,7 +1,7 @@
 """Packed meshes on disk: an .npy of words for each, and a JSON record of how reading it went.
 
-A record's name covers the mesh file, its axes and the code. It lists the materials and textures that were
-looked for, and holds only while they are unchanged; the .npy's name covers those too.
+A record's name covers the mesh's path, its axes and the code. It holds only while the mesh, and the materials
+and textures that were looked for, keep their stamps. The .npy's name covers the content of all these too.
 """
 
 import functools
@@ -15,9 +15,11 @@ import pyarrow as pa
 
 from renderers import storage
 from renderers.errors import InputError
-from renderers.meshes.assets import Assets, locate, stamp
+from renderers.meshes.assets import Assets, locate, stamp_of
 from renderers.meshes.packed import PackedMesh
 from renderers.meshes.sources import MeshSource
+from renderers.meshes.upkeep import note_replaced
+from renderers.stamps import content_digest, stamp
 
 PACKAGE = Path(__file__).parent.parent
 PACKING_CODE = ("textures.py", "meshes/pack*.py", "meshes/surface.py", "meshes/cache.py")
@@ -25,6 +27,8 @@ SHAPE_CODE = ("shapes/**/*.py",)
 LOADING_CODE = (
     "camera.py",
     "images.py",
+    "limits.py",
+    "stamps.py",
     "meshes/assets.py",
     "meshes/formats/*.py",
     "meshes/loading.py",
@@ -49,6 +53,8 @@ class Record:
     plain: bool = False
     notes: list[str] = field(default_factory=list)
     assets: list[tuple[str, str, str]] = field(default_factory=list)  # named in, name, stamp
+    stamp: str = ""  # of the mesh file
+    content: str = ""  # a digest of its bytes and its assets', which copying does not change
     failure: str = ""  # why there is no .npy
 
 
@@ -64,13 +70,22 @@ def name_of(source: Source) -> str:
 
 def look_up(source: Source, folder: Path) -> Record | None:
     """The source's record, unless it is absent or out of date."""
-    try:
-        record = Record(**json.loads((folder / f"{_source_key(source)}.json").read_bytes()))
-    except (FileNotFoundError, ValueError):
-        return None
-    if any(stamp(locate(Path(named_in), name)) != was for named_in, name, was in record.assets):
+    record = _stored(_source_key(source), folder)
+    if record is None or (isinstance(source, MeshSource) and not _is_current(record, source)):
         return None
     return record if record.failure or (folder / f"{record.key}.npy").exists() else None
+
+
+def _stored(source_key: str, folder: Path) -> Record | None:
+    try:
+        return Record(**json.loads((folder / f"{source_key}.json").read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _is_current(record: Record, source: MeshSource) -> bool:
+    assets = ((stamp_of(locate(Path(named_in), name, source.within)), was) for named_in, name, was in record.assets)
+    return stamp(source.path) == record.stamp and all(now == was for now, was in assets)
 
 
 def build(source: Source) -> Record:
@@ -78,7 +93,7 @@ def build(source: Source) -> Record:
     # Imported here: trimesh and SciPy take longer to import than a warm cache takes to open.
     from renderers.meshes.packing import pack
 
-    source_key = _source_key(source)  # before reading, so that an edit meanwhile is noticed next time
+    source_key = _source_key(source)
     if isinstance(source, BuiltInShape):
         from renderers.shapes import build_shape
 
@@ -87,15 +102,17 @@ def build(source: Source) -> Record:
 
     from renderers.meshes.loading import load_surfaces
 
-    assets = Assets(source.path)
+    assets = Assets(source.path, source.within)
+    before = stamp(source.path)  # so that an edit meanwhile is noticed next time
     try:
         mesh = pack(load_surfaces(source, assets))
     except InputError as error:
-        record = Record(assets=_looked_for(assets), failure=str(error))
+        record = Record(assets=_looked_for(assets), stamp=before, failure=str(error))
         may_pass = isinstance(error.__cause__, OSError | MemoryError | ImportError)
         return record if may_pass else _store(source_key, record, None)
-    key = storage.digest(source_key, _looked_for(assets))
-    return _store(source_key, Record(key, mesh.plain, assets.notes, _looked_for(assets)), mesh)
+    content = storage.digest(content_digest(source.path), sorted(assets.contents))
+    key = storage.digest(source_key, content)
+    return _store(source_key, Record(key, mesh.plain, assets.notes, _looked_for(assets), before, content), mesh)
 
 
 def map_words(key: str) -> PackedMesh | None:
@@ -117,6 +134,7 @@ def _looked_for(assets: Assets) -> list[tuple[str, str, str]]:
 def _store(source_key: str, record: Record, mesh: PackedMesh | None) -> Record:
     try:
         folder = cache_folder()
+        note_replaced(folder, (_stored(source_key, folder) or Record()).key, record.key)
         if mesh is not None:
             with storage.atomic_write(folder / f"{record.key}.npy") as partial:
                 np.save(partial, mesh.words)
@@ -133,7 +151,7 @@ def _source_key(source: Source) -> str:
     if isinstance(source, BuiltInShape):
         return storage.digest(_code_digest(PACKING_CODE + SHAPE_CODE), source.class_name, source.variant)
     code = _code_digest(PACKING_CODE + LOADING_CODE)
-    return storage.digest(code, stamp(source.path), source.up, source.front)
+    return storage.digest(code, str(source.path), source.up, source.front)
 
 
 @functools.cache

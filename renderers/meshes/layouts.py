@@ -32,6 +32,11 @@ def recognise(*spellings: str) -> tuple[str | None, tuple[str, str]]:
     return None, DEFAULT_AXES
 
 
+def is_models_folder(folder: str) -> bool:
+    """The folder of a ShapeNetCore v2 model's mesh, beside which its images lie."""
+    return bool(_V2_FOLDER.search(folder))
+
+
 def class_of_folder(folder: Path) -> str:
     """A folder's name; for a synset, its PASCAL name or else its first name in ShapeNet's taxonomy."""
     if folder.name in SYNSET_CLASSES:
@@ -69,7 +74,7 @@ def contents(folder: str, with_step: bool) -> tuple[list[os.DirEntry[str]], list
     if model := [file for file in files if _V1.search(file.path) or file.name == "model_normalized.obj"]:
         return model, []
     for entry in folders:
-        if entry.name == "models" and _V2_FOLDER.search(entry.path):
+        if is_models_folder(entry.path):
             return [], [entry]
         if entry.name == "CAD" and any(_CAD.search(str(off)) for off in Path(entry).glob("*/*")):
             return [], [entry]

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from renderers.classes import PASCAL_CLASSES
 from renderers.errors import InputError
-from renderers.meshes import cache
+from renderers.meshes import cache, upkeep
 from renderers.meshes.axes import FILE_NAME, AxesFile, Symmetry, nearest_axes_file
 from renderers.meshes.cache import BuiltInShape, Record, Source
 from renderers.meshes.packed import PackedMesh
@@ -18,7 +19,17 @@ from renderers.meshes.workers import build_all
 OPEN_MAPS = 2048  # two of the planner's windows; Linux allows a process 65,530 maps
 
 Progress = Callable[[int, int], None]
-Entry = tuple[Source, str, bool]  # with its key in the cache, and whether it is plain
+
+
+class Entry(NamedTuple):
+    source: Source
+    key: str  # in the cache
+    plain: bool
+    content: str
+
+    @classmethod
+    def of(cls, source: Source, record: Record) -> "Entry":
+        return cls(source, record.key, record.plain, record.content)
 
 
 class MeshLibrary:
@@ -26,13 +37,13 @@ class MeshLibrary:
 
     def __init__(self, entries: Sequence[Entry], notes: Sequence[str], skipped: Sequence[str]) -> None:
         self._entries = tuple(entries)
-        present = {source.class_name for source, _, _ in entries}
+        present = {entry.source.class_name for entry in entries}
         pascal = [name for name in PASCAL_CLASSES if name in present]
         self.classes = (*pascal, *sorted(present.difference(pascal)))
         number = {name: index for index, name in enumerate(self.classes)}
-        self.class_of = np.array([number[source.class_name] for source, _, _ in entries], np.int64)  # (M,)
-        self.plain = np.array([plain for _, _, plain in entries], bool)  # (M,) the mesh brought no colours
-        self.names = tuple(cache.name_of(source) for source, _, _ in entries)
+        self.class_of = np.array([number[entry.source.class_name] for entry in entries], np.int64)  # (M,)
+        self.plain = np.array([entry.plain for entry in entries], bool)  # (M,) the mesh brought no colours
+        self.names = tuple(cache.name_of(entry.source) for entry in entries)
         self.notes = tuple(notes)  # a line per missing texture or material library
         self.skipped = tuple(skipped)  # a line per unreadable mesh
 
@@ -63,11 +74,13 @@ class MeshLibrary:
                 )
         if not readable:
             raise InputError(f"no mesh can be read. {failed[0][1]}. Repair or replace it.")
-        return cls(
-            [(source, record.key, record.plain) for source, record in readable],
+        library = cls(
+            [Entry.of(source, record) for source, record in readable],
             [note for _, record in readable for note in record.notes],
             [line for _, line in failed],
         )
+        upkeep.hold(cache.cache_folder(), library)
+        return library
 
     @classmethod
     def built_in(cls, per_class: int, *, first: int = 0) -> "MeshLibrary":
@@ -82,14 +95,14 @@ class MeshLibrary:
         for shape, record in zip(shapes, _records(shapes, None), strict=True):
             if record.failure:
                 raise RuntimeError(f"{cache.name_of(shape)}: {record.failure}")
-            entries.append((shape, record.key, record.plain))
+            entries.append(Entry.of(shape, record))
         return cls(entries, (), ())
 
     def symmetries(self) -> tuple[Symmetry, ...]:
         """Each class's, read from the meshes.yaml files as they are now."""
         seen: dict[str, AxesFile | None] = {}
         found: dict[str, Symmetry] = {}
-        for source, _, _ in self._entries:
+        for source, *_ in self._entries:
             name, declared = source.class_name, {}
             if isinstance(source, MeshSource) and (file := nearest_axes_file(str(source.path.parent), seen)):
                 declared = file.axes_of(source.path, name)
@@ -102,24 +115,27 @@ class MeshLibrary:
 
     def axes(self, index: int) -> tuple[str, str]:
         """The mesh's own axes that point up and to its front."""
-        source = self._entries[index][0]
+        source = self._entries[index].source
         return (source.up, source.front) if isinstance(source, MeshSource) else ("+z", "-y")
 
     def identity(self) -> list[object]:
-        """Plain values that change with the meshes or their axes, but not when the files are copied."""
-        sources = (source for source, _, _ in self._entries)
+        """The meshes' classes, names, sizes and axes, which copying the files does not change."""
+        sources = (entry.source for entry in self._entries)
         return [
             (s.class_name, s.path.name, s.path.stat().st_size, s.up, s.front) if isinstance(s, MeshSource) else name
             for s, name in zip(sources, self.names, strict=True)
         ]
+
+    def contents(self) -> list[str]:
+        """For each mesh, a digest of the bytes of its file, materials and textures."""
+        return [entry.content for entry in self._entries]
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def __getitem__(self, index: int) -> PackedMesh:
         """The mesh, mapped read-only."""
-        source, key, _ = self._entries[index]
-        return _mapped(source, key)
+        return _mapped(self._entries[index])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self._entries, self.notes, self.skipped)
@@ -139,18 +155,17 @@ def _records(sources: Sequence[Source], progress: Progress | None) -> list[Recor
 
 
 @functools.lru_cache(maxsize=OPEN_MAPS)  # shared by all libraries, because the limit is the process's
-def _mapped(source: Source, key: str) -> PackedMesh:
-    if mesh := cache.map_words(key):
+def _mapped(entry: Entry) -> PackedMesh:
+    if mesh := cache.map_words(entry.key):
         return mesh
-    # The cache was cleared, or this is another node, whose copy of the file may have another key.
-    record = cache.look_up(source, cache.cache_folder())
-    if record and (mesh := cache.map_words(record.key)):
+    # The cache was cleared, or this is another node.
+    record = cache.look_up(entry.source, cache.cache_folder())
+    if not (record and cache.map_words(record.key)):
+        record = cache.build(entry.source)
+    if record.content == entry.content and (mesh := cache.map_words(record.key)):
         return mesh
-    record = cache.build(source)
-    if mesh := cache.map_words(record.key):
-        return mesh
-    cause = record.failure or "it vanished when it was written again"
+    cause = record.failure or "its file, materials or textures have changed since the job began"
     raise InputError(
-        f"{cache.name_of(source)}: not in this machine's cache, and {cause}. "
-        "Every node needs the meshes at the same path."
+        f"{cache.name_of(entry.source)}: not in this machine's cache, and {cause}. "
+        "Every node needs the meshes, unchanged, at the same path."
     )

@@ -10,11 +10,10 @@ from renderers.errors import InputError
 from renderers.meshes import packed
 from renderers.meshes.packed import PackedMesh
 from renderers.meshes.surface import Surface
-from renderers.textures import mip_chain
+from renderers.textures import log_sides, mip_chain
 
 WELD_BITS = 20  # vertices closer than about a millionth of the diagonal are one
 CREASE_DEG = 35  # sharper edges stay sharp
-MAX_TEXTURE_LOG_SIDE = 11
 PLAIN_COLOUR = (0.7, 0.7, 0.7)
 PLAIN_PARTS = 8  # a mesh with no materials is split into this many, for random paint
 WHITE = 0xFFFFFF
@@ -102,9 +101,7 @@ def _materials(surfaces: Sequence[Surface]) -> tuple[np.ndarray, np.ndarray]:
     rows = []
     for surface in surfaces:
         if surface.texture is not None and id(surface.texture) not in textures:
-            log_height, log_width = (
-                min(round(np.log2(side) + 0.25), MAX_TEXTURE_LOG_SIDE) for side in surface.texture.shape[:2]
-            )
+            log_width, log_height = log_sides(surface.texture.shape[1], surface.texture.shape[0])
             textures[id(surface.texture)] = (sum(map(len, chains)), log_width, log_height)
             chains.append(mip_chain(Image.fromarray(surface.texture), log_width, log_height))
         coloured = surface.texture is not None or surface.vertex_colours is not None

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from renderers import limits
+
 
 def triangulate(points: np.ndarray) -> np.ndarray:
     """Corner numbers (N, K - 2, 3) of triangles that cover polygons (N, K, 3) and keep their winding."""
@@ -18,6 +20,7 @@ def triangulate(points: np.ndarray) -> np.ndarray:
         triangles[folded] = (fan + 1) % 4  # the other diagonal
         return triangles
     for index in folded:
+        limits.check_mesh(sides, limits.MAX_CONCAVE_CORNERS, "corners in one concave polygon")
         outline = spokes[index]
         across = np.cross(normal[index], np.eye(3)[np.abs(normal[index]).argmin()])
         plane = np.stack([across, np.cross(normal[index], across)])

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ class MeshSource:
     class_name: str
     up: str
     front: str
+    within: tuple[str, ...] = ()  # resolved folders, outside which the files that it names are not read
     named_by_file: bool = False  # the class is only the file's name, as in a flat folder
 
 
@@ -37,6 +38,7 @@ def find_meshes(paths: Sequence[Path], *, up: str | None = None, front: str | No
     for given in paths:
         # Not resolved: a link's own name may be the class.
         top = Path(os.path.normpath(Path(given).expanduser().absolute()))
+        within_of = _confinement(top)
         for found, real, folder in _chosen_files(top):
             if real in sources:
                 continue
@@ -52,8 +54,28 @@ def find_meshes(paths: Sequence[Path], *, up: str | None = None, front: str | No
                     f"{path}: up ({axes[0]}) and front ({axes[1]}) lie on one axis. "
                     f"Set both, with --up and --front or in {FILE_NAME}."
                 )
-            sources[real] = MeshSource(path, class_name, *axes, named_by_file=not folder)
+            sources[real] = MeshSource(path, class_name, *axes, within_of(found, real), named_by_file=not folder)
     return list(sources.values())
+
+
+def _confinement(top: Path) -> Callable[[str, str], tuple[str, ...]]:
+    """Gives the folders that a mesh may read from, by its path and its resolved path; docs/meshes.md has the rule."""
+    is_folder, resolve = top.is_dir(), functools.cache(os.path.realpath)
+    named = (resolve(top),) if is_folder else _around(f"{resolve(top.parent)}/{top.name}")
+
+    def within(found: str, real: str) -> tuple[str, ...]:
+        if is_folder and real.startswith(f"{named[0]}/"):
+            return (*named, *_around(real)) if layouts.is_models_folder(named[0]) else named
+        # A link leads elsewhere, which opens that place to the meshes that lie there, and to no other.
+        linked = (resolve(folder) for folder in Path(found).parents if top in folder.parents)
+        return tuple(dict.fromkeys((*named, *_around(real), *(f for f in linked if real.startswith(f"{f}/")))))
+
+    return within
+
+
+def _around(file: str) -> tuple[str, ...]:
+    folder = Path(file).parent
+    return tuple(os.path.normpath(folder / name) for name in (".", "../textures", "../images"))
 
 
 def _chosen_files(top: Path) -> list[tuple[str, str, str | None]]:

@@ -68,6 +68,7 @@ def test_real_mnist_is_split_as_published(data):
     [
         (None, "has no t10k-labels"),
         (b"text", "cannot be read"),
+        (gzip.compress(bytes([0, 0, 8, 1, 255, 0, 0, 0])), "over the limit"),
         (gzip.compress(bytes([0, 0, 8, 1, 0, 0, 0, 5, 1])), "cannot be read"),
         (gzip.compress(bytes([0, 0, 8, 1, 0, 0, 0, 1, 1])), "a digit each"),
     ],

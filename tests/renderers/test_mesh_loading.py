@@ -20,7 +20,7 @@ PICTURE = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (9, 9, 9)]], np.ui
 
 def load(path):
     """Surfaces in the file's own axes, and the notes."""
-    assets = Assets(path)
+    assets = Assets(path, [str(path.resolve().parent.parent)])
     return load_surfaces(MeshSource(path, "thing", "+z", "-y"), assets), assets.notes
 
 
@@ -134,7 +134,8 @@ def test_odd_meshes_have_their_textures(odd):
 @pytest.mark.parametrize(("front", "expected"), [("+x", (-3, -1, 2)), ("-z", (-1, 3, 2)), ("+z", (1, -3, 2))])
 def test_files_are_turned_into_the_object_frame(tmp_path, front, expected):
     path = write(tmp_path / "a.obj", "v 1 2 3\nv 0 0 0\nv 1 0 0\nf 1 2 3")
-    assert corners(load_surfaces(MeshSource(path, "a", "+y", front)))[0, 0].tolist() == list(expected)
+    surfaces = load_surfaces(MeshSource(path, "a", "+y", front), Assets(path, []))
+    assert corners(surfaces)[0, 0].tolist() == list(expected)
 
 
 def test_negative_indices_count_from_where_they_stand(tmp_path):
@@ -148,6 +149,7 @@ def test_negative_indices_count_from_where_they_stand(tmp_path):
         ("../images/t.png", "images/t.png"),
         (r"..\Maps\T.PNG", "maps/t.png"),
         (r"C:\Users\me\old wood.png", "models/textures/old wood.png"),
+        ("caf\xe9.png", "models/cafe\u0301.PNG"),
         ("-bm 0.5 -clamp on -mm 0 1 2 b.png", "models/2 b.png"),
     ],
 )

@@ -106,7 +106,7 @@ def test_whole_pictures_only_shrink(tmp_path):
 
 def test_copies_share_a_fingerprint(data, tmp_path):
     originals, rows = read_list(str(data / "web/imagenette224"), "val"), np.arange(0, 200, 7)
-    values, _ = fingerprints(originals, rows)
+    values, *_ = fingerprints(originals, rows)
     pictures = [decode(encoded) for encoded in originals.source.read(rows)]
     assert len(set(values)) == len(rows)
     assert (fingerprints(*saved(tmp_path / "same", pictures, "bmp"))[0] == values).all()
@@ -115,11 +115,11 @@ def test_copies_share_a_fingerprint(data, tmp_path):
 
 
 def test_different_images_do_not(data, tmp_path):
-    cifar, _ = fingerprints(read_list(str(data / "web/cifar10n"), "test"), np.arange(2000))
+    cifar, *_ = fingerprints(read_list(str(data / "web/cifar10n"), "test"), np.arange(2000))
     flat = [Image.new("RGB", (9, 9), colour) for colour in [(0, 0, 0), (1, 0, 0), (0, 1, 0), (255, 255, 255)]]
     images, rows = saved(tmp_path, flat * 2)
     for name in ("006.png", "007.png"):
         (tmp_path / name).write_bytes(b"")
-    values, broken = fingerprints(images, rows)
+    values, broken, _ = fingerprints(images, rows)
     assert (len(set(cifar)), len(set(values)), list(broken)) == (2000, 6, [6, 7])
     assert values[0] == values[4]

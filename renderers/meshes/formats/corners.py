@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from renderers.limits import check_triangles
 from renderers.meshes.polygons import triangulate
 from renderers.meshes.surface import Colour, Surface
+
+HEADER_ROOM = 1 << 16  # the start of a file, in which its counts are looked for before the rest is read
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ def indexed_polygons(
     if face_colours is not None and vertex_colours is not None and varies(vertex_colours):
         face_colours = None
     sizes = np.fromiter(map(len, faces), np.int64)
+    check_triangles(int((sizes - 2).clip(0).sum()))
     for sides in np.unique(sizes[sizes >= 3]):
         rows = np.flatnonzero(sizes == sides)
         corners = np.array([faces[row] for row in rows.tolist()], np.int64)

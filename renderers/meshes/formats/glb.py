@@ -7,17 +7,20 @@ import io
 import json
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
 from trimesh.exchange.gltf import load_glb
 
+from renderers.images import too_many_pixels
+from renderers.limits import check_triangles
 from renderers.meshes.assets import Assets
 from renderers.meshes.surface import Surface
 
 Json = dict[str, Any]
 JSON_START = 20
+TRIANGLES, STRIP = 4, 5  # a primitive's modes
 COMPRESSION = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
 
 
@@ -29,26 +32,28 @@ class _OutsideFiles:
 
     def __getitem__(self, uri: str) -> bytes:
         path = self.assets.find(self.assets.mesh, unquote(uri))
-        if path is None:
-            raise ValueError(f"{uri} is missing")
+        if isinstance(path, str):
+            raise ValueError(f"{uri} {path}")
         return path.read_bytes()
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:
-    return decode(path.read_bytes(), assets)
+    with path.open("rb") as file:
+        return decode(file, assets)
 
 
-def decode(content: bytes, assets: Assets) -> list[Surface]:
-    if not content.startswith(b"glTF\x02"):
+def decode(file: BinaryIO, assets: Assets) -> list[Surface]:
+    start = file.read(JSON_START)
+    if not start.startswith(b"glTF\x02"):
         raise ValueError("it is not a binary glTF 2 file")
-    json_end = JSON_START + struct.unpack_from("<I", content, 12)[0]
-    document = json.loads(content[JSON_START:json_end])
+    document = json.loads(file.read(struct.unpack_from("<I", start, 12)[0]))
     for extension in document.get("extensionsRequired", []):
         if extension in COMPRESSION:
             raise ValueError(f"it uses {extension}; export it without compression")
+    _check_size(document)
 
     text = json.dumps(_simplified(document)).encode()
-    rest = content[json_end:]
+    rest = file.read()
     header = struct.pack("<4sIII4s", b"glTF", 2, JSON_START + len(text) + len(rest), len(text), b"JSON")
     scene = load_glb(io.BytesIO(header + text + rest), resolver=_OutsideFiles(assets))
 
@@ -60,6 +65,19 @@ def decode(content: bytes, assets: Assets) -> list[Surface]:
         if "faces" in primitive:
             surfaces.append(_surface(primitive, matrix, document, assets))
     return surfaces
+
+
+def _check_size(document: Json) -> None:
+    """A small file can place one mesh many times, or declare arrays that it does not hold."""
+    counts = [accessor["count"] for accessor in document.get("accessors", [])]
+    triangles, vertices = 0, 0
+    for mesh in (document["meshes"][node["mesh"]] for node in document.get("nodes", []) if "mesh" in node):
+        for primitive in mesh["primitives"]:
+            position, mode = primitive["attributes"]["POSITION"], primitive.get("mode", TRIANGLES)
+            corners = counts[primitive.get("indices", position)]
+            triangles += {TRIANGLES: corners // 3, STRIP: corners - 2}.get(mode, 0)
+            vertices += counts[position]
+    check_triangles(triangles, max([vertices, *counts]))
 
 
 def _base_colour(material: Json) -> tuple[list[float] | None, Json | None]:
@@ -113,18 +131,21 @@ def _surface(primitive: Json, matrix: np.ndarray, document: Json, assets: Assets
     texture = uv = None
     if reference and (uv := _uv(primitive, reference)) is not None:
         image = material.baseColorTexture
-        name = _texture_name(document, reference["index"])
-        if image is None:
-            assets.fall_back(f"texture {name} is missing or cannot be read")
+        file = _texture_file(document, reference["index"])
+        name = file or f"number {reference['index']}"
+        if image is None and file:  # trimesh does not say why
+            texture = assets.texture(assets.mesh, file)
+        elif image is None:
+            assets.fall_back(f"texture {name} cannot be read, or {too_many_pixels()}")
         else:
             texture = assets.picture(id(image), name, lambda: image)
     return Surface(vertices, faces, colour, texture, None if texture is None else uv, vertex_colours)
 
 
-def _texture_name(document: Json, index: int) -> str:
+def _texture_file(document: Json, index: int) -> str | None:
     source = document["textures"][index].get("source")
     uri = "" if source is None else document["images"][source].get("uri", "")
-    return unquote(uri) if uri and not uri.startswith("data:") else f"number {index}"
+    return unquote(uri) if uri and not uri.startswith("data:") else None
 
 
 def _uv(primitive: Json, reference: Json) -> np.ndarray | None:

@@ -27,7 +27,8 @@ class Material:
 def read_libraries(mesh: Path, statement: str, assets: Assets) -> dict[str, Material] | None:
     """The materials of one `mtllib` line, by name; or None and a note if a library is lost."""
     # A space is part of a name, or parts two names.
-    names = [statement] if assets.find(mesh, statement) else re.split(r"(?i)(?<=\.mtl)\s+", statement)
+    whole = isinstance(assets.find(mesh, statement), Path)
+    names = [statement] if whole else re.split(r"(?i)(?<=\.mtl)\s+", statement)
     libraries = [_read(mesh, name, assets) for name in names]
     if all(library is None for library in libraries):
         return None
@@ -36,8 +37,8 @@ def read_libraries(mesh: Path, statement: str, assets: Assets) -> dict[str, Mate
 
 def _read(mesh: Path, name: str, assets: Assets) -> dict[str, Material] | None:
     path = assets.find(mesh, name)
-    if path is None:
-        assets.fall_back(f"material library {name} is missing")
+    if isinstance(path, str):
+        assets.fall_back(f"material library {name} {path}")
         return None
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")

@@ -5,6 +5,7 @@ keeps polygons whole only among faces that are all alike. So it is given one obj
 """
 
 import io
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,12 +13,15 @@ from pathlib import Path
 import numpy as np
 from trimesh.exchange.obj import load_obj
 
+from renderers.limits import check_triangles
 from renderers.meshes.assets import Assets
 from renderers.meshes.formats.corners import Polygons, to_bytes, to_surface
 from renderers.meshes.formats.mtl import Material, read_libraries
 from renderers.meshes.surface import Surface
 
 FaceKind = tuple[str, int, int, bool]  # material, corners, slashes, and whether the UV index is left out
+_CORNERS = re.compile(r"\n[ \t]*f[ \t]([^#\n]*)")
+BLOCK = 1 << 22
 
 
 @dataclass
@@ -29,6 +33,7 @@ class _Statements:
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:
+    _check_size(path)
     statements = _sort_statements(path.read_text(encoding="utf-8-sig", errors="replace"))
     if not statements.faces or not statements.vertices:
         return []
@@ -44,6 +49,18 @@ def read(path: Path, assets: Assets) -> list[Surface]:
             if alike := [block for block in blocks if (block.uv is not None) == has_uv]:
                 surfaces.append(_surface(alike, material, assets))
     return surfaces
+
+
+def _check_size(path: Path) -> None:
+    """Counting block by block takes no memory, and a small part of the time that parsing does."""
+    triangles = vertices = 0
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        while block := file.read(BLOCK):
+            block = f"\n{block}{file.readline(BLOCK)}"
+            faces = _CORNERS.findall(block)
+            triangles += len(" ".join(faces).split()) - 2 * len(faces)
+            vertices += block.count("\nv ")
+            check_triangles(triangles, vertices)
 
 
 def _sort_statements(text: str) -> _Statements:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from renderers.limits import check_triangles
 from renderers.meshes.assets import Assets
-from renderers.meshes.formats.corners import indexed_polygons, to_bytes, to_surface
+from renderers.meshes.formats.corners import HEADER_ROOM, indexed_polygons, to_bytes, to_surface
 from renderers.meshes.surface import Surface
 
 HEADER = re.compile(r"\s*(?:ST)?(?P<colours>C)?(?P<normals>N)?OFF")  # ModelNet's counts follow with no space
@@ -14,7 +15,11 @@ UNCOLOURED = (179, 179, 179)  # for faces with no colour among faces that have o
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:
-    text = re.sub("#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(HEADER_ROOM)
+        if declared := re.match(rf"{HEADER.pattern}\s*(?P<vertices>\d+)\s+(?P<faces>\d+)", re.sub("#.*", "", start)):
+            check_triangles(int(declared["faces"]), int(declared["vertices"]))
+        text = re.sub("#.*", "", start + file.read())
     header = HEADER.match(text)
     if not header:
         raise ValueError("it does not start with OFF")

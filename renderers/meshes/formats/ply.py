@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from trimesh.exchange.ply import load_ply
 
+from renderers.limits import check_triangles
 from renderers.meshes.assets import Assets
-from renderers.meshes.formats.corners import indexed_polygons, to_bytes, to_surface
+from renderers.meshes.formats.corners import HEADER_ROOM, indexed_polygons, to_bytes, to_surface
 from renderers.meshes.surface import Surface
 
 Element = dict[str, Any]
@@ -24,6 +25,9 @@ STRUCT_CODES = {name: code for names in TYPE_NAMES for name, code in zip(names.s
 
 
 def read(path: Path, assets: Assets) -> list[Surface]:
+    with path.open("rb") as file:
+        declared = dict(re.findall(rb"(?m)^element\s+(\w+)\s+(\d+)", file.read(HEADER_ROOM)))
+    check_triangles(int(declared.get(b"face", 0)), int(declared.get(b"vertex", 0)))
     header, end, body = path.read_bytes().partition(b"end_header")
     if not end:
         raise ValueError("it has no PLY header")

@@ -1,5 +1,6 @@
 """STEP, in millimetres whatever its unit. OpenCASCADE (as cascadio) tessellates it into a GLB in metres."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +28,8 @@ def read(path: Path, assets: Assets) -> list[Surface]:
         )
     if not converted:
         raise ValueError("OpenCASCADE finds no shape in it")
-    return [replace(surface, vertices=surface.vertices * MM_PER_METRE) for surface in glb.decode(converted, assets)]
+    surfaces = glb.decode(io.BytesIO(converted), assets)
+    return [replace(surface, vertices=surface.vertices * MM_PER_METRE) for surface in surfaces]
 
 
 @contextmanager
