@@ -4,7 +4,10 @@ EXTRAS ?= dev,pyrender$(if $(shell command -v nvidia-smi),$(comma)cuda)
 comma := ,
 BIN := .venv/bin
 
-.PHONY: setup demo test
+# Only what is imported gets bytecode, on its first import. Without it, every process compiles torch and Ray anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo test lint pytest
 
 setup: .venv/.installed
 
@@ -19,8 +22,13 @@ demo: setup
 	$(BIN)/raypipe demo
 
 test: setup
+	$(MAKE) --jobs 2 --no-print-directory lint pytest
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+pytest: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

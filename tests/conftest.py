@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -9,6 +10,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 CHECKOUT = Path(__file__).parent.parent
+SLOW_FOLDERS = {"cluster", "digits", "faults", "fused", "nodes", "safety", "stored"}
 
 
 def pytest_configure(config):
@@ -20,6 +22,12 @@ def pytest_configure(config):
     os.environ["HF_HUB_OFFLINE"] = "1"
     os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
     os.environ.pop("RAY_ADDRESS", None)
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no process is left with one while the other has nothing to do."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+    gc.freeze()  # or every full collection walks all that was imported
 
 
 @pytest.fixture(scope="session")
