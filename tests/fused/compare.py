@@ -11,6 +11,7 @@ from torch import nn
 
 from raypipe.fused import tiles
 from raypipe.fused.network import Network
+from tests.fused.interpreter import quick_interpreter
 
 
 def unit(inputs, outputs, kernel_size=1, padding=0, stride=1, **_):
@@ -89,7 +90,8 @@ def offset_variance_error(device, dtype):
     return distance(layer.bn.running_var, x.double().var(dim=(0, 2, 3)))
 
 
-if __name__ == "__main__":
+@quick_interpreter()
+def main():
     found = {name: errors(name)[0] for name in CASES}
     rule = tiles.choose
     with patch.object(
@@ -97,3 +99,7 @@ if __name__ == "__main__":
     ):
         found["frozen"] = errors("mixed_5b", frozen=1)[0]  # also with the choices that a tile table may make instead
     print(json.dumps(found | {"offset": offset_variance_error("cpu", torch.float32)}))
+
+
+if __name__ == "__main__":
+    main()
