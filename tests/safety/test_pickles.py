@@ -26,6 +26,7 @@ from raypipe.web.lists import read_list
 from raypipe.web.probabilities import read_mean_probabilities
 from renderers.errors import InputError
 from renderers.images import read_rgb
+from renderers.meshes.assets import Assets
 from renderers.meshes.loading import READERS, load_surfaces
 from renderers.meshes.sources import MeshSource, find_meshes
 from tests.conftest import CHECKOUT
@@ -105,6 +106,10 @@ def test_the_source_calls_nothing_that_unpickles():
     assert found == REVIEWED
 
 
+def mesh(file):
+    return load_surfaces(MeshSource(file, "car", "+y", "+z"), Assets(file, []))
+
+
 def weights(file):
     return build_backbone(BackboneSettings(name="stored_resnet", weights=file), initialise=True)
 
@@ -120,7 +125,7 @@ def weights(file):
         ("photo.png", read_rgb),
         ("images.parquet", lambda file: read_list(str(file), "train")),
         ("mesh.pkl", lambda file: find_meshes([file])),
-        *((f"mesh{suffix}", lambda file: load_surfaces(MeshSource(file, "car", "+y", "+z"))) for suffix in READERS),
+        *((f"mesh{suffix}", mesh) for suffix in READERS),
     ],
 )
 def test_an_input_that_is_a_pickle_is_refused(trap, tmp_path, name, read):
