@@ -71,6 +71,8 @@ def manual(
         session.connect()
         with contextlib.chdir(folder), patch.dict(os.environ, RAYPIPE_RUNS=str(folder / "default-runs")):
             for words in documented():
+                if "s3://" in shlex.join(words):  # the manual's buckets are made up
+                    continue
                 if not only or any(text in shlex.join(words) for text in only):
                     _wait_until_idle()
                     figures[shlex.join(words)] = _run([word.removeprefix("/") for word in words])

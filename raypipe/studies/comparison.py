@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from raypipe.runs.copies import fetch_inputs, fetch_photos
 from raypipe.runs.request import Request
+from raypipe.s3.paths import address_of
 from raypipe.settings import Overlay, build, merge
 from raypipe.studies.arms import PAIRED, parse_arms, without_rule
 from raypipe.studies.budgets import is_start_of, with_budget
@@ -67,7 +69,8 @@ class Comparison:
         budgets = sorted(set(asked.budgets) or {math.ceil(samples / part / batch) * batch for part in (4, 2, 1)})
         seeds = list(range(base.seed, base.seed + asked.seeds))
         # The comparison scores the test itself, because it needs each object's error.
-        tests = [path.expanduser().resolve() for path in asked.tests or filter(None, [getattr(base, "test", None)])]
+        named = asked.tests or filter(None, [getattr(base, "test", None)])
+        tests = [fetch_photos(path).expanduser().resolve() for path in named]
         untested = {"test": None} if "test" in subject.settings.model_fields else {}
 
         def settings(arm: str, budget: int, seed: int) -> Any:
@@ -78,6 +81,7 @@ class Comparison:
         for arm, overlay in arms.items():
             refuse_keys(f"--arm {arm}", overlay, PAIRED, "arms are paired on these")
             refuse_keys(f"--arm {arm}", overlay, RESOURCES, "all runs get the same resources")
+        fetch_inputs(*(settings(arm, budgets[0], seeds[0]) for arm in arms))
         with _each_message_once():
             inputs = {arm: subject.open_inputs(settings(arm, budgets[0], seeds[0])) for arm in arms}
         first = next(iter(inputs.values()))
@@ -100,7 +104,7 @@ class Comparison:
             "arms": {arm: merge(overlay) for arm, overlay in arms.items()},
             "budgets": budgets,
             "seeds": seeds,
-            "tests": list(map(str, tests)),
+            "tests": list(map(address_of, tests)),
             "settings": base.model_dump(mode="json"),
         }
         return cls(study, subject, runs, test, reference, levels, first, config)

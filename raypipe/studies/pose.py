@@ -18,6 +18,7 @@ from raypipe.pose.scene import Scene
 from raypipe.pose.settings import POSE, PoseSettings, SceneSettings
 from raypipe.pose.unseen import FIRST_VARIANT, UNSEEN_VIEWS, draw_unseen
 from raypipe.runs.folder import RunFolder
+from raypipe.s3.paths import shared_folder
 from raypipe.settings import Overlay
 from raypipe.studies.subjects import Metric, Subject
 from raypipe.tables import write_table
@@ -138,7 +139,8 @@ def _unseen_views(settings: PoseSettings, role: str) -> Path:
     size = settings.backbone.size
     shared = {name: getattr(settings, name) for name in SceneSettings.model_fields}
     described = SceneSettings.model_validate(shared | {"seed": int(role == "val")})
-    table = cache_folder(f"unseen-views/{digest(described, size, FIRST_VARIANT[role])}") / "labels.csv"
+    table = shared_folder(f"unseen-views/{digest(described, size, FIRST_VARIANT[role])}") / "labels.csv"
+    table.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(table.with_name(".lock")):
         if not table.exists():
             scene = Scene.open(described)

@@ -1,18 +1,25 @@
 """A stand-in for web images: renders of the built-in shapes, with imbalance and both kinds of noise planted."""
 
+import functools
 import io
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock
 from PIL import Image
 
 from raypipe.pose.buckets import BucketGrid
 from raypipe.pose.planner import Randomisation, ViewPlanner
 from raypipe.randomness import Stream
+from raypipe.web.columns import Role
+from raypipe.web.lists import read_list
+from raypipe.web.sources import ImageSource
 from renderers.backends import open_renderer
 from renderers.backgrounds import Backgrounds
+from renderers.errors import InputError
 from renderers.meshes.library import MeshLibrary
 from renderers.storage import atomic_write, cache_folder, digest, source_digest
 
@@ -29,9 +36,30 @@ def built_in_data(count: int) -> Path:
     for name, rows, noisy in (("train", count, True), ("val", max(60, count // 10), False)):
         file = folder / f"{name}.parquet"
         if not file.exists():
-            with atomic_write(file) as partial:
-                pq.write_table(_draw(rows, noisy=noisy), partial)
+            with FileLock(folder / ".lock"):  # a node's readers start together
+                if not file.exists():
+                    with atomic_write(file) as partial:
+                        pq.write_table(_draw(rows, noisy=noisy), partial)
     return folder
+
+
+@dataclass(frozen=True)
+class BuiltInImages:
+    """A source that names no file, so that each node draws the images into its own cache."""
+
+    count: int
+    role: Role
+
+    def read(self, rows: np.ndarray) -> list[bytes | InputError]:
+        return _source(built_in_data(self.count), self.role).read(rows)
+
+    def name(self, row: int) -> str:
+        return _source(built_in_data(self.count), self.role).name(row)
+
+
+@functools.cache
+def _source(folder: Path, role: Role) -> ImageSource:
+    return read_list(str(folder), role).source
 
 
 def _draw(count: int, *, noisy: bool) -> pa.Table:

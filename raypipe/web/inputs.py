@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class WebInputs:
     def open(cls, settings: WebSettings) -> "WebInputs":
         data, val = settings.data, settings.val
         if data is None:
-            from raypipe.web.built_in import built_in_data
+            from raypipe.web.built_in import BuiltInImages, built_in_data
 
             log.info("No data was named: using built-in renders with planted noise and imbalance")
             data = str(built_in_data(settings.built_in_images))
@@ -34,6 +34,10 @@ class WebInputs:
         column, mini = settings.label_column, settings.mini
         images = read_list(data, "train", label_column=column, mini=mini)
         held = read_list(val, "val", label_column=column, mini=mini, classes=images.classes) if val else None
+        if settings.data is None:
+            images = replace(images, source=BuiltInImages(settings.built_in_images, "train"))
+            if held and not settings.val:
+                held = replace(held, source=BuiltInImages(settings.built_in_images, "val"))
         labels = read_label_table(settings.labels, images) if settings.labels else images.labels
         return cls(settings, images, labels, held)
 

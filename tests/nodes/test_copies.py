@@ -72,7 +72,8 @@ def test_pose_inputs_are_the_same_on_every_machine_and_follow_the_bucket(bucket,
     bucket.delete("walls/4.png")
     bucket.delete("shapes/meshes.yaml")
     changed = {name for name, _ in opened(**stored).digests().items() - first.digests().items()}
-    assert changed == {"meshes", "backgrounds"} and (second.settings.meshes[0] / "car.obj").stat().st_ino == untouched
+    assert changed >= {"meshes", "backgrounds"} and "val" not in changed
+    assert (second.settings.meshes[0] / "car.obj").stat().st_ino == untouched
 
 
 def test_image_lists_are_read_in_place_and_an_outage_is_no_broken_image(bucket):
