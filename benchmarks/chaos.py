@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,8 +87,8 @@ def chaos(
         began = time.time()
         command = ledger.command(run.path, out / "ledger", samples, deadline := began + 60 * minutes)
         with closing(Victim(cluster, command, run, out / "job.log")) as job:
-            for number, kind in enumerate(_shuffled(rng)):
-                if number % 4 != 3:
+            for number, (last, kind) in enumerate(pairwise(chain([""], _shuffled(rng)))):
+                if number % 4 != 3 or {last, kind} == {"driver", "node"}:  # a job that finds no node is refused
                     job.await_checkpoint()
                 pause = rng.uniform(0, calm_s)
                 if time.time() + pause > deadline:

@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 RAY = (sys.executable, "-u", "-m", "ray.scripts.scripts")
 CHECKOUT = Path(__file__).parent.parent
+# A new job would plan with the CPUs of a killed node for as long as Ray believes in it.
+ALERT = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "500"}
 # `ray start` refuses to add a node that stays on loopback.
 JOIN = """
 import os, signal, ray._private.node, ray._private.parameter
@@ -71,7 +73,7 @@ class Cluster:
         with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
             port, client_port = one.getsockname()[1], other.getsockname()[1]
         self._folder, self._stack = folder, stack
-        self.environment = os.environ | LOOPBACK | TUNING | {"RAY_AUTH_TOKEN": secrets.token_hex(16)}
+        self.environment = os.environ | LOOPBACK | TUNING | ALERT | {"RAY_AUTH_TOKEN": secrets.token_hex(16)}
         self.environment |= {"RAY_TMPDIR": str(folder), "RAY_ADDRESS": f"127.0.0.1:{port}", "PYTHONPATH": str(CHECKOUT)}
         head = (
             f"start --head --block --num-cpus=0 --include-dashboard=false --node-ip-address=127.0.0.1 --port={port} "
