@@ -9,6 +9,7 @@ from raypipe.pose.buckets import BucketGrid
 from renderers.meshes.axes import Symmetry
 
 LEAST_DENSITY = 0.01  # of a uniform one, so that no view is ruled out
+FADE_DEG, LEAST_LOGIT = 2, -9
 _AZIMUTHS, _ELEVATIONS = np.arange(BINS), (np.arange(BINS) + 180) % BINS - 180
 
 
@@ -32,6 +33,15 @@ def log_density(
             ]
         )
     return np.log(np.maximum(densities, LEAST_DENSITY))
+
+
+def log_extent(grid: BucketGrid, tilt_deg: float | None, heads: int) -> np.ndarray:
+    """(heads, 360): logits for the elevations and tilts that are drawn at all. None stands for any tilt."""
+    logits = np.zeros((heads, BINS), np.float32)
+    logits[1] = -np.abs(_ELEVATIONS - np.clip(_ELEVATIONS, *grid.elevation_deg)) / FADE_DEG
+    if tilt_deg is not None:
+        logits[2] = -np.abs(_ELEVATIONS) / (tilt_deg + FADE_DEG / 2)
+    return np.maximum(logits, LEAST_LOGIT)
 
 
 def bucket_likelihood(grid: BucketGrid, mass: np.ndarray) -> np.ndarray:

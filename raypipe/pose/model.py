@@ -131,6 +131,12 @@ class AngleHeads(nn.Module):
         nn.init.normal_(self.linear.weight, std=0.001)
         nn.init.zeros_(self.linear.bias)
 
+    def start_at(self, logits: torch.Tensor) -> None:
+        """Let a Fourier series answer with these, (classes, heads, 360), until the features say more."""
+        if self.basis is not None:
+            terms = logits @ self.basis.T / self.basis.square().sum(dim=1)
+            self.linear.bias.data[: terms.numel()] = terms.flatten()
+
     def forward(self, features: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
         heads = self.linear(features).unflatten(1, (-1, *self._shape))
         own = heads.gather(1, classes.view(-1, 1, 1, 1).expand(-1, 1, *self._shape))[:, 0].float()

@@ -10,7 +10,7 @@ import torch
 from raypipe.pose import lens
 from raypipe.pose.aim import Aim
 from raypipe.pose.angles import BINS, CORRECT_WITHIN_DEG, chance_learned, geometry_aware_loss, upright_labels
-from raypipe.pose.bin_priors import log_density
+from raypipe.pose.bin_priors import log_density, log_extent
 from raypipe.pose.generator import ViewGenerator
 from raypipe.pose.inputs import PoseInputs
 from raypipe.pose.metrics import judge_views, score_views
@@ -74,6 +74,10 @@ class PoseTask(SteeredTask):
     def build_model(self, *, initialise: bool) -> ViewpointModel:
         model = ViewpointModel(self._settings.backbone, self._settings.head, len(self._classes), initialise=initialise)
         model.known.declare(self._inputs.symmetries)
+        # Learning what is the same in every image would push a pretrained backbone's features towards a constant.
+        views, learned = self._settings.views, self._learned_prior().cpu()
+        extent = log_extent(self._settings.buckets, None if views.any_tilt else views.tilt_deg, learned.shape[1])
+        model.head.start_at(learned + torch.from_numpy(extent))
         self._set_prior(model, self._aim.prior)
         return model
 

@@ -77,6 +77,17 @@ def test_every_policy_but_uniform_starts_from_the_target(open_inputs, policy, fo
     assert np.allclose(task.probabilities, 1 / 2376) != follows
 
 
+@pytest.mark.parametrize("policy", ["prior", "adaptive"])
+def test_an_untrained_model_answers_with_the_spread_of_the_views(open_inputs, policy):
+    task = PoseTask(open_inputs({"sampler.policy": policy}), CPU, LocalSupply)
+    task.start(None)
+    model, car = task.build_model(initialise=True), torch.tensor([CAR])
+    logits = model(torch.zeros((1, 32, 32, 3), dtype=torch.uint8), car) + model.known.log_prior[car]
+    azimuth, elevation, tilt = logits[0].softmax(dim=1)
+    assert 0.6 < azimuth[90:151].sum() < 0.9  # with the prior counted twice, it would be nearly 1
+    assert elevation[85:-45].sum() < 0.01 and tilt[20:-20].sum() < 0.05
+
+
 @pytest.mark.parametrize(
     ("overlay", "applied"),
     [
