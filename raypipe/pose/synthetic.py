@@ -10,11 +10,13 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from raypipe.pose.dataset import RenderSettings, plan_views
 from raypipe.pose.scene import Scene
+from raypipe.runs.copies import fetch_inputs
 from raypipe.settings import build
 from renderers.errors import InputError
 from renderers.views import Renderer
 
 CHUNK = 32
+MAX_VIEWS, MAX_PIXELS = 1_000_000, 4_000_000_000  # in one batch
 
 
 class Views(NamedTuple):
@@ -51,6 +53,7 @@ class SyntheticViews(IterableDataset):
         self._device = torch.device(device)
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise InputError(f"device={str(device)!r}, but torch finds no GPU. Use device='cpu'.")
+        fetch_inputs(self._settings)
         self._scene = Scene.open(self._settings)
         self._planner = self._scene.planner()
         self._renderer: Renderer | None = None
@@ -67,6 +70,8 @@ class SyntheticViews(IterableDataset):
         """Views `start` to `start + count` of the stream."""
         if start < 0 or count < 0:
             raise InputError(f"start ({start}) and count ({count}) cannot be negative.")
+        if count > (most := min(MAX_VIEWS, MAX_PIXELS // self._settings.size**2)):
+            raise InputError(f"count is {count:,}, and the limit for a batch at this size is {most:,}. Ask in parts.")
         if self._renderer is None:
             gpu = torch.empty(0, device=self._device).device.index if self._device.type == "cuda" else None
             self._renderer = self._scene.renderer(self._settings.size, gpu)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from raypipe.runs.folder import RunFolder, runs_root
+from raypipe.runs import RunFailed
+from raypipe.runs.folder import RunFolder
 from raypipe.runs.request import MAY_CHANGE, Request
-from raypipe.settings import Overlay, flatten
+from raypipe.settings import Overlay, build, flatten, merge
 from raypipe.studies.subjects import Subject
 from renderers.errors import InputError
 from renderers.storage import digest
@@ -15,12 +16,16 @@ from renderers.storage import digest
 RESOURCES = ("placement.device", "placement.workers", "placement.loaders")
 
 
-class Stopped(Exception):
+class Stopped(RunFailed):
     """Ends a trial's training before its time."""
 
 
 @dataclass(frozen=True)
 class TrialFolder(RunFolder):
+    @property
+    def study(self) -> Path:
+        return self.path.parent.parent
+
     @property
     def stop_file(self) -> Path:
         """Workers look for it at every step, wherever they are."""
@@ -48,7 +53,7 @@ class Trial:
 
     def request(self) -> Request:
         """With every setting, so that a stored run which differs in any is refused."""
-        return Request(self.run.path, self.preset, self.settings.model_dump(mode="json"))
+        return Request(self.run.path, self.preset, self.settings.model_dump())
 
     def check(self) -> None:
         self.subject.recipes.resolve(self.subject.settings, self.request(), lambda: self.preset)
@@ -65,8 +70,8 @@ class Study(RunFolder):
         if request.preset is not None and request.preset not in presets:
             raise InputError(f"There is no preset {request.preset!r}. Choose from {', '.join(presets)}.")
         asked = sorted((key, str(value)) for key, value in flatten(request.overlay) if not key.startswith(MAY_CHANGE))
-        default = runs_root() / f"{kind}-{task}-{request.preset or 'default'}-{digest(asked, *identity)[:8]}"
-        study = cls((request.out or default).expanduser().resolve())
+        default = f"{kind}-{task}-{request.preset or 'default'}-{digest(asked, *identity)[:8]}"
+        study = cls(request.folder(lambda: default))
         stored = study.stored()
         if stored and (stored["task"], stored.get("of")) != (kind, task):
             held = f"{stored['task']} {stored.get('of', 'run')}"
@@ -75,9 +80,11 @@ class Study(RunFolder):
 
     def defaults(self, subject: Subject, preset: str) -> Overlay:
         """A study under way keeps the settings that it began with, even if its preset has changed since."""
-        stored = self.stored()
-        begun = stored and stored["preset"] == preset and self.has_progress()
-        return stored["settings"] if stored and begun else subject.recipes.presets[preset]
+        stored, today = self.stored(), subject.recipes.presets[preset]
+        if not (stored and stored["preset"] == preset and self.has_progress()):
+            return today
+        was, now = (build(subject.settings, x).model_dump(mode="json") for x in (stored["settings"], today))
+        return merge(today, dict(item for item in flatten(was) if item not in flatten(now)))
 
     def trial(self, name: str) -> TrialFolder:
         return TrialFolder(self.path / "runs" / name)

@@ -13,7 +13,7 @@ from PIL import Image
 from raypipe.pose import crops
 from raypipe.pose.inputs import PoseInputs, with_known_classes
 from raypipe.pose.metrics import ACCURATE_BELOW_DEG, judge_views
-from raypipe.pose.photos import Photos, class_indices, names_and_sizes, read_photos, refuse_shared_images
+from raypipe.pose.photos import Photos, class_indices, contents_of, read_photos, refuse_shared_images
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import POSE, PoseSettings, SceneSettings
 from raypipe.pose.unseen import FIRST_VARIANT, UNSEEN_VIEWS, draw_unseen
@@ -107,7 +107,7 @@ class Pose(Subject):
             for image, box in zip(photos.images, photos.boxes, strict=True):
                 if (first := owners.setdefault((image.resolve(), box.tobytes()), path)) != path:
                     raise InputError(f"{first} and {path} both list an object of {image}. List each only once.")
-            files = names_and_sizes(photos.images)
+            files = contents_of(photos.images)
             found[digest(files, photos.classes, photos.boxes.tolist(), photos.angles_deg.tolist())] = photos
         return PhotoTest(found, dict(zip(inputs.classes, inputs.symmetries, strict=True)))
 

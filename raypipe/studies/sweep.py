@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from raypipe.runs.changes import changed_inputs
+from raypipe.runs.copies import fetch_inputs
 from raypipe.runs.request import Request
 from raypipe.settings import Overlay, build, flatten
 from raypipe.studies.arms import without_rule
@@ -61,6 +63,7 @@ class Sweep:
                 f"sampler.policy={base.sampler.policy} ignores {' and '.join(steering)}. "
                 "Set it to adaptive or published, or --vary another key."
             )
+        fetch_inputs(base, *(build(subject.settings, *layers, values) for values in tried))
         ranking, dumped = subject.for_ranking(base), base.model_dump(mode="json")
         trials = []
         for number, values in enumerate(tried):
@@ -139,7 +142,8 @@ def _refuse_changes(study: Study, config: Overlay) -> None:
     if stored and study.has_progress():
         old, new = dict(flatten(stored)), dict(flatten(parse_yaml(yaml.safe_dump(config))))
         # Each trial checks its own settings.
-        fixed = [key for key in new if not key.startswith("settings.")]
+        fixed = [key for key in new if not key.startswith(("settings.", "inputs."))]
+        fixed += [f"inputs.{name}" for name in changed_inputs(stored["inputs"], config["inputs"])]
         if changes := [f"\n  {key}: {old.get(key)} -> {new[key]}" for key in fixed if old.get(key) != new[key]]:
             raise InputError(
                 f"{study.path} holds another sweep:{''.join(changes)}\n"

@@ -44,6 +44,11 @@ def test_an_unknown_keyword_is_refused():
         views(colour="red")
 
 
+def test_a_batch_past_the_limit_is_refused_before_it_is_planned():
+    with pytest.raises(InputError, match="limit for a batch"):
+        views().sample(10**12)
+
+
 def test_views_arrive_on_the_gpu(gpu):
     on_gpu, on_cpu = views(device="cuda").sample(8), views().sample(8)
     assert {field.device for field in on_gpu} == {gpu}
