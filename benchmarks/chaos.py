@@ -56,7 +56,9 @@ class Victim:
             self._cluster.kill_node()
             self._cluster.add_node()
         elif kind == "driver":
+            orphans = self.processes("worker")
             self.close()
+            psutil.wait_procs(orphans, timeout=60)  # a job that finds no free CPU is refused
             self.start()
         else:
             nodes.kill(found := self.processes(kind))

@@ -24,11 +24,11 @@ CHECKOUT = Path(__file__).parent.parent
 ALERT = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "500"}
 # `ray start` refuses to add a node that stays on loopback.
 JOIN = """
-import os, signal, ray._private.node, ray._private.parameter
+import os, signal, sys, ray._private.node, ray._private.parameter
 options = ray._private.parameter.RayParams(
-    gcs_address=os.environ["RAY_ADDRESS"], node_ip_address="127.0.0.1", num_cpus=2, num_gpus=0, node_manager_port=0,
+    gcs_address=os.environ["RAY_ADDRESS"], node_ip_address="127.0.0.1", num_cpus=int(sys.argv[1]), num_gpus=0,
     min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0, object_store_memory=200_000_000,
-    include_log_monitor=False,
+    node_manager_port=0, include_log_monitor=False,
 )
 node = ray._private.node.Node(options, head=False)
 print("Ray runtime started", flush=True)
@@ -85,7 +85,7 @@ class Cluster:
         self.add_node()
 
     def add_node(self) -> None:
-        self.node = self._start([sys.executable, "-c", JOIN], {})
+        self.node = self._start([sys.executable, "-c", JOIN, "2"], {})
 
     def kill_node(self) -> None:
         kill(family(self.node))
@@ -95,7 +95,8 @@ class Cluster:
         output = self._folder / f"{secrets.token_hex(4)}.log"
         with output.open("w") as file:
             node = psutil.Popen(command, env=self.environment | environment, stdout=file, stderr=subprocess.STDOUT)
-        self._stack.callback(lambda: (kill(family(node)), node.wait()))
+        self._stack.callback(node.wait)
+        self._stack.callback(lambda: kill(family(node)))
         wait_for(lambda: "Ray runtime started" in output.read_text() or node.poll() is not None)
         if node.poll() is not None:
             raise RuntimeError(f"A node did not start:\n{output.read_text()}")
