@@ -45,8 +45,8 @@ def _prepare(inputs: PoseInputs, run: RunFolder, session: Session) -> Callable[[
 
 
 def _read_by_nodes(inputs: PoseInputs) -> list[Path]:
-    sets = filter(None, (inputs.real and inputs.real.photos, inputs.target, inputs.val, inputs.test))
-    photos = [each.images[end] for each in sets for end in (0, -1)]
+    sets = inputs.real.photos if inputs.real else None, inputs.target, inputs.val, inputs.test
+    photos = [each.images[end] for each in sets if each for end in (0, -1)]
     return [*inputs.settings.meshes, *inputs.scene.backgrounds.photos[:1], *photos]
 
 

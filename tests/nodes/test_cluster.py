@@ -19,7 +19,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from benchmarks.nodes import RAY, family, kill, wait_for
+from benchmarks.nodes import JOIN, RAY, family, kill, wait_for
 from raypipe.cluster.pose_job import train_pose
 from raypipe.cluster.session import LOOPBACK, TUNING, Session, private_home
 from raypipe.pose.task import train_worker
@@ -32,18 +32,6 @@ from raypipe.training.settings import BackboneSettings
 from tests.conftest import CHECKOUT
 from tests.nodes.test_copies import TETRAHEDRON, png, put_photos
 
-# `ray start --address` refuses the setting that keeps Ray on loopback.
-JOIN = """
-import os, signal, ray._private.node, ray._private.parameter
-options = ray._private.parameter.RayParams(
-    gcs_address=os.environ["RAY_ADDRESS"], node_ip_address="127.0.0.1", num_cpus=1, num_gpus=0, node_manager_port=0,
-    min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0, object_store_memory=200_000_000,
-    include_log_monitor=False,
-)
-node = ray._private.node.Node(options, head=False)
-print("Ray runtime started", flush=True)
-signal.pause()
-"""
 # Each folder before `--` is replaced by an empty one.
 HIDING = ["unshare", "-Urm", "sh", "-ec", 'until [ "$1" = -- ]; do mount -t tmpfs none "$1"; shift; done; shift; "$@"']
 RAYPIPE = "from raypipe.cli import main; main()"
@@ -78,7 +66,7 @@ class Cluster:
 
     def add_node(self, *lacking):
         hidden = self.private, os.environ["RAYPIPE_CACHE"], *lacking
-        command = [*HIDING, "sh", *hidden, "--", sys.executable, "-c", JOIN]
+        command = [*HIDING, "sh", *hidden, "--", sys.executable, "-c", JOIN, 1]
         return self.start(command, tempfile.mkdtemp(dir=self._folder)).until("Ray runtime started")
 
     def drive(self, program, *arguments, **environment):
