@@ -68,14 +68,6 @@ def submit():
             psutil.wait_procs(family, timeout=10)
 
 
-def test_the_bare_form(submit):
-    done = submit(*JOB)
-    assert done.returncode == 0, done.stdout
-    assert "built-in shapes" in done.stdout and "images/s" in done.stdout
-    (folder,) = Path(os.environ["RAYPIPE_RUNS"]).glob("pose-tiny-*")
-    assert RunFolder(folder).results()["unseen_shapes"]["count"] == 600
-
-
 def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_path):
     options = ["--out", tmp_path / "run", "--set", "placement.loaders=2"]
     for shade, role in enumerate(("real", "val", "test")):
@@ -86,9 +78,9 @@ def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_pat
         options += [f"--{role}", tmp_path / f"{role}.csv"]
     done = submit("--working-dir", ".", *JOB, *options)
     assert done.returncode == 0, done.stdout
-    assert "2 render actor(s)" in done.stdout and "val_acc_pi_6" in done.stdout
+    assert all(part in done.stdout for part in ("built-in shapes", "2 render actor(s)", "images/s", "val_acc_pi_6"))
     results = RunFolder(tmp_path / "run").results()
-    assert (results["val"]["count"], results["test"]["count"]) == (2, 3)
+    assert [results[part]["count"] for part in ("val", "test", "unseen_shapes")] == [2, 3, 600]
     report = tmp_path / "run" / "report.html"
     assert f"Report: {report}" in done.stdout and list(report.parent.glob("tensorboard/events.*"))
     assert all(part in report.read_text() for part in ("Photos: validation", "Photos: test", " rendering."))
@@ -102,10 +94,11 @@ def test_a_job_that_could_only_hang_or_lose_its_run_is_refused(submit, options, 
     assert done.returncode == 1 and message in done.stdout
 
 
-def test_the_web_job_trains_two_models_side_by_side_on_built_in_data(submit, tmp_path):
-    done = submit("--", "python", "jobs/webvision.py", "--preset", "tiny", "--out", tmp_path, "--workers", "4")
+def test_the_bare_web_job_trains_two_models_side_by_side_on_built_in_data(submit):
+    """One round, since each starts its workers anew. test_web.py goes through a cleaning."""
+    done = submit("--", "python", "jobs/webvision.py", "--preset", "tiny", "--workers", "4", "--set", "rounds=0")
     assert done.returncode == 0, done.stdout
-    assert "planted noise" in done.stdout and len(RunFolder(tmp_path).results()["rounds"]) == 2
-    starts = [event for event in read_events(tmp_path / "metrics.jsonl")[0] if event["event"] == "start"]
-    assert [event["workers"] for event in starts] == [2] * 4
-    assert len((tmp_path / "round-1" / "labels.csv").read_text().splitlines()) == 601
+    (folder,) = Path(os.environ["RAYPIPE_RUNS"]).glob("web-tiny-*")
+    assert "planted noise" in done.stdout and len(RunFolder(folder).results()["rounds"]) == 1
+    starts = [event for event in read_events(folder / "metrics.jsonl")[0] if event["event"] == "start"]
+    assert [event["workers"] for event in starts] == [2] * 2

@@ -77,11 +77,23 @@ def idle(cluster):
         time.sleep(0.1)
 
 
-def test_a_sweep_over_the_threshold_trains_round_0_once(idle, colour_run, tmp_path):
+@pytest.fixture
+def in_turn(monkeypatch):
+    """One process runs every trial, on one thread: each more would import torch, or wait for a busy core."""
+
+    def narrow(*arguments, **options):
+        plan = plan_trials(*arguments, **options)
+        return replace(plan, each=replace(plan.each, worker_cpus=1))
+
+    monkeypatch.setattr("raypipe.cluster.study_job.plan_trials", narrow)
+    return Sharing(concurrency=1)
+
+
+def test_a_sweep_over_the_threshold_trains_round_0_once(idle, in_turn, colour_run, tmp_path):
     alone = colour_run[0]
     request = Request(tmp_path, "tiny", QUICK | {"data": alone.stored()["settings"]["data"]})
     asked = SweepRequest(["cleaning.threshold=0,1"], early_stopping=False)
-    study, results = sweep("web", request, asked, Sharing())
+    study, results = sweep("web", request, asked, in_turn)
     runs = {trial["values"]["cleaning.threshold"]: RunFolder(study.path / trial["run"]) for trial in results["trials"]}
     relabelling, dropping = (runs[threshold].results()["rounds"][1] for threshold in (0, 1))
     assert relabelling["relabelled"] == dropping["dropped"] - 1 > 30  # and the broken file
@@ -91,7 +103,9 @@ def test_a_sweep_over_the_threshold_trains_round_0_once(idle, colour_run, tmp_pa
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_a_stopped_trial_gives_its_resources_back_and_a_failed_one_ends_nothing(cluster, idle, tmp_path, workers):
+def test_a_stopped_trial_gives_its_resources_back_and_a_failed_one_ends_nothing(
+    cluster, idle, in_turn, tmp_path, workers
+):
     """The first trial is from before a resume, and no real one is a match for it."""
     if cluster.nodes()[0].cpus < workers:
         pytest.skip("two workers need two CPUs")
@@ -102,16 +116,16 @@ def test_a_stopped_trial_gives_its_resources_back_and_a_failed_one_ends_nothing(
     opened.study.store(opened.config)
     (first,) = [trial for trial in opened.trials if trial.settings.training.rate == 0.1]
     plant(first, opened.inputs, {"val": {"acc_pi_6": 1}}, [1] * 4)
-    _, stopped, *failed = sweep("pose", request, asked, Sharing())[1]["trials"]
+    _, stopped, *failed = sweep("pose", request, asked, in_turn)[1]["trials"]
     assert stopped["state"] == "stopped" and stopped["done_percent"] < 100
     assert read_events(tmp_path / stopped["run"] / "metrics.jsonl")[0][0]["workers"] == workers
     assert ["The loss became" in trial["problem"] for trial in failed] == [True] * (workers == 1)
 
 
-def test_a_comparison_s_runs_do_not_depend_on_what_their_worker_ran_before(idle, tmp_path):
+def test_a_comparison_s_runs_do_not_depend_on_what_their_worker_ran_before(idle, in_turn, tmp_path):
     arms = ["uniform", "published: published sampler.alpha=0 sampler.beta=20", "same: uniform"]
     request, asked = Request(tmp_path / "study", "tiny", SMALL), ComparisonRequest(arms, seeds=2, budgets=[512])
-    study, results = compare("pose", request, asked, Sharing())
+    study, results = compare("pose", request, asked, in_turn)
     uniform, published, same = (arm["points"][0] for arm in results["arms"].values())
     assert (uniform["renders"], published["renders"]) == (
         512,
