@@ -59,8 +59,6 @@ def write_dataset(settings: DatasetSettings, out: Path, run_parts: RunParts = in
     else:
         # Before anything is written: it finds a renderer's faults, and compiles once for all workers.
         next(Studio(writer.inputs).draw(range(1)))
-        if settings.format == "bop":
-            writer.inputs.scene.meshes.symmetries()
         with _locked(writer.out):
             if not _is_complete(writer):
                 _fill(writer, run_parts)

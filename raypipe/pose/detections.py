@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from raypipe.class_names import class_indices
 from raypipe.pose.crops import clamp_box
 from raypipe.pose.detection_files import read_class_detections, read_image_order
 from raypipe.pose.metrics import azimuth_bin
 from raypipe.pose.orientation import read_orientation
 from raypipe.pose.pascal3d import Release
-from raypipe.pose.photos import Photos, class_indices, read_photos
+from raypipe.pose.photos import Photos, read_photos
 from renderers.errors import InputError
 
 AVP_BINS = (4, 8, 16, 24)

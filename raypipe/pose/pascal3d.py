@@ -17,7 +17,7 @@ Role = Literal["real", "target", "val", "test"]
 VOC = Path("PASCAL/VOCdevkit/VOC2012")
 VAL_ONE_IN = 10
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def warn_skipped(names: Sequence[str], reason: str) -> None:
     """Count the entries of a release that are left out, and name the first few."""
     if names:
         shown = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
-        logger.warning("Skipped %d PASCAL3D+ entries that %s: %s", len(names), reason, shown)
+        log.warning("Skipped %d PASCAL3D+ entries that %s: %s", len(names), reason, shown)
 
 
 def read_ids(path: Path) -> list[str]:

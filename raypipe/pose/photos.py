@@ -13,23 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raypipe.class_names import class_indices
-from raypipe.pose.crops import clamp_box, crop, read_crops, refuse_fractions
+from raypipe.pose.crops import clamp_box, refuse_fractions
 from raypipe.pose.orientation import read_orientation
 from raypipe.pose.pascal3d import Release, Role, warn_skipped
 from raypipe.tables import Table, column_key, path_as_stored, read_table
 from renderers.errors import InputError
 from renderers.stamps import content_digest
-
-__all__ = [
-    "Photos",
-    "class_indices",
-    "crop",
-    "read_boxes",
-    "read_crops",
-    "read_photos",
-    "read_view_prior",
-    "refuse_shared_images",
-]
 
 ANGLE_COLUMNS = ("azimuth", "elevation", "tilt")
 BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax")
@@ -215,7 +204,7 @@ def refuse_shared_images(test: Photos, other: Photos, option: str) -> None:
 
 
 def names_and_sizes(paths: Iterable[Path]) -> list[tuple[str, int]]:
-    """What stands for files in a digest; copying them does not change it."""
+    """For a digest beside that of their content, which older runs and datasets do not hold."""
     return [(path.name, path.stat().st_size) for path in paths if path.exists()]
 
 

@@ -10,12 +10,13 @@ import torch
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from raypipe.pose.crops import crop, refuse_fractions
+from raypipe.class_names import class_indices
+from raypipe.pose.crops import crop, read_crops, refuse_fractions
 from raypipe.pose.detections import score_detections
 from raypipe.pose.inputs import with_known_classes
 from raypipe.pose.metrics import score_views
 from raypipe.pose.model import ViewpointModel
-from raypipe.pose.photos import class_indices, read_crops, read_photos
+from raypipe.pose.photos import read_photos
 from raypipe.pose.settings import PoseSettings
 from raypipe.runs.folder import RunFolder
 from raypipe.settings import build

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raypipe.pose.photos import class_indices, read_view_prior
+from raypipe.class_names import class_indices
+from raypipe.pose.photos import read_view_prior
 from raypipe.pose.planner import ViewPlanner
 from raypipe.pose.settings import SceneSettings
 from raypipe.runs.progress import counter

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from raypipe.pose.photos import Photos, read_crops
+from raypipe.pose.crops import read_crops
+from raypipe.pose.photos import Photos
 from raypipe.training.group import Group
 
 BATCH = 64

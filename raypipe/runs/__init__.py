@@ -1,4 +1,4 @@
-"""The run folder, its metrics and how they are shown."""
+"""The run folder, its metrics and progress, its mirror in a bucket, and local copies of inputs."""
 
 from renderers.storage import FULL_DISK
 

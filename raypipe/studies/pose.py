@@ -10,10 +10,11 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
+from raypipe.class_names import class_indices
 from raypipe.pose import crops
 from raypipe.pose.inputs import PoseInputs, with_known_classes
 from raypipe.pose.metrics import ACCURATE_BELOW_DEG, judge_views
-from raypipe.pose.photos import Photos, class_indices, contents_of, read_photos, refuse_shared_images
+from raypipe.pose.photos import Photos, contents_of, read_photos, refuse_shared_images
 from raypipe.pose.scene import Scene
 from raypipe.pose.settings import POSE, PoseSettings, SceneSettings
 from raypipe.pose.unseen import FIRST_VARIANT, UNSEEN_VIEWS, draw_unseen

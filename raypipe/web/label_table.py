@@ -23,7 +23,7 @@ KEEP, RELABEL, DROP = range(3)
 EMPTY = -1
 WRITE_ROWS = 250_000
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Refuse = Callable[[np.ndarray, str], None]
 
@@ -90,7 +90,7 @@ def read_label_table(path: Path, images: ImageList) -> np.ndarray:
         if (at_odds := action != _actions(given, label)).any():
             written = _read_record(path, images)
             if written is None:
-                logger.warning(
+                log.warning(
                     f"{path}: label and action disagree in {at_odds.sum()} row(s), first on line "
                     f"{lines[at_odds.argmax()]}. The action counts where it is drop or the label is empty, "
                     "and the label elsewhere."

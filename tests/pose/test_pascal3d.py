@@ -5,8 +5,9 @@ import pytest
 from PIL import ExifTags, Image
 from scipy.io import savemat
 
+from raypipe.pose.crops import read_crops
 from raypipe.pose.pascal3d import read_objects
-from raypipe.pose.photos import read_crops, read_photos, refuse_shared_images
+from raypipe.pose.photos import read_photos, refuse_shared_images
 from renderers.errors import InputError
 
 EMPTY = np.zeros((0, 0))

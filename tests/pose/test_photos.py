@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from raypipe.pose.photos import class_indices, read_photos, read_view_prior, refuse_shared_images
+from raypipe.class_names import class_indices
+from raypipe.pose.photos import read_photos, read_view_prior, refuse_shared_images
 from renderers.errors import InputError
 
 HEADER = "image,class,azimuth,elevation,tilt,xmin,ymin,xmax,ymax"
