@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM end a command in the same way, and within seconds."""
 
+import _thread
 import os
 import signal
 import sys
@@ -35,6 +36,11 @@ def interruptible() -> Iterator[None]:
             sys.exit(128 + received[0])
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def interrupt_main() -> None:
+    """From another thread. A command that a script starts in the background ignores Ctrl-C."""
+    _thread.interrupt_main(signal.SIGINT if callable(signal.getsignal(signal.SIGINT)) else signal.SIGTERM)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """A run in a bucket: trained in a working folder, and sent in an order that leaves the bucket resumable throughout."""
 
-import _thread
 import json
 import logging
 import re
+import shutil
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from os import stat_result
 from pathlib import Path
 
+from raypipe.interrupts import interrupt_main
 from raypipe.runs import RunFailed
 from raypipe.runs.folder import RunFolder
 from raypipe.s3 import lease, objects
@@ -53,10 +54,15 @@ class Mirror:
             if (earlier := Lease(self._folder, record["holder"])).exists():
                 earlier.take()
                 self.lease, found = earlier, objects.listing(self._folder)
-                self._sent = {name: stamp for name, stamp in record["sent"].items() if name in found}
-                return
+                if self._config():  # else the folder was emptied, and sending that would empty the bucket
+                    self._sent = {name: stamp for name, stamp in record["sent"].items() if name in found}
+                    return
         self._record.unlink(missing_ok=True)
+        before = self._config()
         self._refuse_other_files()
+        if not before or before != self._config():  # another run's hidden files would outlast the copying
+            for folder in set(self._folder.glob("*/")) - {self._links}:
+                shutil.rmtree(folder)
         try:
             self.lease.take()
             found = objects.listing(self._folder)
@@ -69,6 +75,10 @@ class Mirror:
         here = objects.local_files(self._folder)
         self._sent = {name: _stamp(here[name]) if name in here else [] for name in found}
         self._write_record()
+
+    def _config(self) -> bytes:
+        file = self._folder / CONFIG
+        return file.read_bytes() if file.exists() else b""
 
     def _refuse_other_files(self) -> None:
         """Before anything is copied, since the address may be that of a whole data set."""
@@ -155,7 +165,7 @@ def mirrored(folder: Path) -> Iterator[None]:
                 lost.set()
                 log.error(taken_over)
                 if interruptible:
-                    _thread.interrupt_main()
+                    interrupt_main()
 
     with RunFolder(folder).locked(".mirror.lock"):
         mirror.open()

@@ -196,6 +196,29 @@ def test_deleting_the_working_folder_deletes_nothing_in_the_bucket(bucket):
     assert bucket.keys("my run é") == before
 
 
+def test_nor_does_emptying_it_after_a_kill(bucket):
+    died_after_sending(folder := working(bucket))
+    for name in contents(folder):
+        (folder / name).unlink()
+    with mirrored(folder):
+        assert resumable_step(folder) == 1
+    assert "checkpoints/000000001/state.json" in bucket.keys("my run é")
+
+
+@pytest.mark.parametrize("fate", ["kept", "deleted", "replaced"])
+def test_hidden_work_stays_only_with_its_own_run(bucket, fate):
+    with mirrored(folder := working(bucket)):
+        RunFolder(folder).store({"task": "web"})
+        write(part := folder / "round-1/.judged/part-0", "labels")
+    if fate == "deleted":
+        bucket.delete("my run é/config.yaml")
+    elif fate == "replaced":
+        bucket.put("my run é/config.yaml", b"raypipe_format: 1\ntask: web\npreset: another")
+    with mirrored(folder):
+        assert part.exists() == (fate == "kept")
+        assert (RunFolder(folder).stored() is None) == (fate == "deleted")
+
+
 @pytest.mark.parametrize("name", ["photo.jpg", "config.yaml"])
 def test_a_folder_with_other_files_is_left_alone(bucket, name):
     bucket.put(f"my run é/{name}", b"mine: true")
