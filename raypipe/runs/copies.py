@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 from raypipe.runs.folder import lasting
@@ -10,7 +11,7 @@ from raypipe.runs.mirror import CONFIG, STATE, checkpoint_of, whole
 from raypipe.s3 import objects
 from raypipe.s3.paths import COPIES, address_of, stand_in, stands_in
 from raypipe.settings import Settings, named_paths
-from raypipe.tables import read_table
+from raypipe.tables import read_table, stream_table
 from renderers.errors import InputError
 from renderers.images import IMAGE_SUFFIXES
 from renderers.meshes.axes import FILE_NAME
@@ -42,9 +43,24 @@ def fetch_meshes(path: Path) -> Path:
     if stands_in(path := fetch(path), COPIES):
         _fetch_present({folder / name for folder in path.parents if stands_in(folder, COPIES) for name in ABOVE_MESHES})
         if path.is_file():
-            beside = {*objects.listing(path.parent, recursive=False), *(file.name for file in path.parent.iterdir())}
-            _fetch_present({path.parent / x for x in beside if Path(x).suffix.lower() in {".mtl", *IMAGE_SUFFIXES}})
+            _fetch_present({x for x in _beside(path) if x.suffix.lower() in {".mtl", *IMAGE_SUFFIXES}})
     return path
+
+
+def fetch_labels(path: Path) -> Path:
+    """A label table brings the table that it amends, and the records of how both were written."""
+    if stands_in(path := fetch(path), COPIES) and path.is_file():
+        pieces = takewhile(lambda piece: "amends" in piece.columns, stream_table(path, ("id", "label"), ("amends",)))
+        names = {name for piece in pieces for name in piece.columns["amends"] if name}
+        _fetch_present(amended := {Path(os.path.normpath(path.parent / name)) for name in names})
+        for table in (x for x in (path, *amended) if stands_in(x, COPIES)):
+            _fetch_present({x for x in _beside(table) if objects.RECORD.fullmatch(x.name)})
+    return path
+
+
+def _beside(file: Path) -> set[Path]:
+    """In the bucket, or among the copies."""
+    return {*(file.parent / name for name in objects.listing(file.parent, recursive=False)), *file.parent.glob("*")}
 
 
 def fetch_run(path: Path, *, model_only: bool = False) -> Path:
@@ -63,7 +79,8 @@ def fetch_run(path: Path, *, model_only: bool = False) -> Path:
 
 def fetch_inputs(*settings: Settings) -> None:
     """Everything that these settings name."""
-    ways = dict.fromkeys(("meshes", "frame.distractor_meshes"), fetch_meshes) | {"from_run": fetch_run}
+    ways = dict.fromkeys(("meshes", "frame.distractor_meshes"), fetch_meshes)
+    ways |= {"from_run": fetch_run, "labels": fetch_labels}
     ways |= dict.fromkeys(("real", "target", "val", "test"), fetch_photos)
     for key, path in dict.fromkeys(named for each in settings for named in named_paths(each)):
         ways.get(key, fetch)(path)

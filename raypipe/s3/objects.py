@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from renderers.storage import atomic_write
 log = logging.getLogger(__name__)
 
 THREADS = 32
+RECORD = re.compile(r"\.[^/]+\.[0-9a-f]+\.npy")  # a label table's, which travels although its name is hidden
 
 Listing = dict[str, fs.FileInfo]  # by name within a folder
 
@@ -58,7 +60,12 @@ def listing(folder: Path, *, recursive: bool = True, hidden: bool = False) -> Li
     with _asking(folder) as s3:
         found = s3.get_file_info(fs.FileSelector(key_of(folder), allow_not_found=True, recursive=recursive))
     named = {info.path.removeprefix(key_of(folder)).lstrip("/"): info for info in found if info.is_file}
-    return {name: info for name, info in named.items() if ("/." in f"/{name}") == hidden}
+    return {name: info for name, info in named.items() if _is_hidden(name) == hidden}
+
+
+def _is_hidden(name: str) -> bool:
+    folder, _, file = name.rpartition("/")
+    return "/." in f"/{folder}" or (file.startswith(".") and not RECORD.fullmatch(file))
 
 
 def put(path: Path, content: bytes) -> None:
@@ -118,7 +125,7 @@ def local_files(folder: Path) -> dict[str, os.stat_result]:
     found = {}
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        for path in (Path(parent, name) for name in files if not name.startswith(".")):
+        for path in (Path(parent, name) for name in files if not _is_hidden(name)):
             with suppress(FileNotFoundError):
                 found[path.relative_to(folder).as_posix()] = path.stat()
     return found

@@ -16,14 +16,16 @@ from pyarrow import fs
 import raypipe as package
 from raypipe.pose.inputs import PoseInputs
 from raypipe.pose.settings import POSE, PoseSettings
-from raypipe.runs.copies import fetch_inputs
+from raypipe.runs.copies import delivering, fetch_inputs
 from raypipe.runs.request import Request
 from raypipe.s3 import objects
 from raypipe.settings import build
 from raypipe.studies.folder import Study
 from raypipe.studies.pose import Pose
+from raypipe.web.label_table import read_label_table, write_label_table
 from raypipe.web.lists import read_list
 from raypipe.web.locations import S3, Location
+from raypipe.web.settings import WebSettings
 from renderers.errors import InputError
 from tests.cli.conftest import raypipe  # noqa: F401
 from tests.takeaway.conftest import pose_run  # noqa: F401
@@ -93,6 +95,20 @@ def test_image_lists_are_read_in_place_and_an_outage_is_no_broken_image(bucket):
         down.fs = fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", retry_strategy=once)
         with pytest.raises(OSError, match="NETWORK_CONNECTION"):
             replace(pets.source, root=Location(down, pets.source.root.path)).read(np.arange(1))
+
+
+def test_a_label_table_keeps_its_record_and_what_it_amends(bucket, machine):
+    for shade, name in enumerate(("cat/a.png", "cat/b.png", "dog/c.png")):
+        bucket.put(f"pets/{name}", png(shade))
+    images = read_list(bucket / "pets", "train")
+    with delivering(Path(bucket / "clean")) as folder:
+        folder.mkdir(parents=True)
+        write_label_table(folder / "labels.csv", images, np.array([1, 0, 1]), np.ones(3))
+    bucket.put("clean/labels.csv", bucket.read("clean/labels.csv").replace(b"relabel", b"keep"))
+    bucket.put("fixes.csv", f"id,label,amends\n{images.ids[1]},dog,clean/labels.csv\n".encode())
+    machine("second")
+    fetch_inputs(settings := build(WebSettings, {"labels": bucket / "fixes.csv"}))
+    assert read_label_table(settings.labels, images).tolist() == [0, 1, 1]
 
 
 def test_a_pose_run_is_used_where_it_lies(bucket, raypipe, pose_run, tmp_path):  # noqa: F811
