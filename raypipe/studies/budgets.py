@@ -14,8 +14,8 @@ def with_budget(training: TrainingSettings, samples: int) -> Overlay:
 
 
 def is_start_of(short: TrainingSettings, long: TrainingSettings) -> bool:
-    """Of two runs that differ only in their budget."""
-    return _open_ended(short) and short.steps * long.rounds == long.steps * short.rounds
+    """Of two runs that differ only in their budget. A weight average is updated less often in a longer run."""
+    return _open_ended(short) and not short.average and short.steps * long.rounds == long.steps * short.rounds
 
 
 def take_start(short: RunFolder, long: RunFolder) -> None:

@@ -14,8 +14,8 @@ from raypipe.training.checkpoints import read_tensors
 from raypipe.training.group import Group
 
 
-def opened(folder, schedule, budgets):
-    request = Request(folder, "tiny", {"training": {"schedule": schedule, "samples": 96, "batch": 8}})
+def opened(folder, schedule, budgets, **more):
+    request = Request(folder, "tiny", {"training": {"schedule": schedule, "samples": 96, "batch": 8, **more}})
     return Comparison.open(Digits(), request, ComparisonRequest(["published"], budgets, seeds=1), pytest.fail)
 
 
@@ -37,7 +37,9 @@ def test_a_long_run_that_goes_on_from_a_short_one_is_the_same_as_one_from_scratc
     assert run_costs(long.run)["renders"] == run_costs(alone)["renders"] == 192 + 4 * 160
 
 
-@pytest.mark.parametrize(("schedule", "budgets"), [("cosine", [96, 192]), ("inverse", [96, 200])])
-def test_other_runs_start_from_scratch(tmp_path, schedule, budgets):
-    (trials,) = opened(tmp_path, schedule, budgets).batches()
+@pytest.mark.parametrize(
+    ("schedule", "longer", "average"), [("cosine", 192, 0), ("inverse", 200, 0), ("inverse", 192, 0.25)]
+)
+def test_other_runs_start_from_scratch(tmp_path, schedule, longer, average):
+    (trials,) = opened(tmp_path, schedule, [96, longer], average=average).batches()
     assert [trial.base for trial in trials] == [None, None]
