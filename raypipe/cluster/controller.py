@@ -9,6 +9,7 @@ from typing import Any
 import ray
 from ray._private.state import state
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.constants import get_env_vars_to_propagate
 from ray.train.v2._internal.execution.controller import TrainController
@@ -21,7 +22,8 @@ ABORT_S = 2  # a controller that is waiting for nodes does not answer
 
 class TidyTrainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        return [x for x in super()._create_default_callbacks() if not isinstance(x, PlacementGroupCleanerCallback)]
+        unused = PlacementGroupCleanerCallback, DatasetsCallback  # each starts a process, which takes seconds
+        return [callback for callback in super()._create_default_callbacks() if not isinstance(callback, unused)]
 
     def _initialize_and_run_controller(self, **parts: Any) -> Any:
         free_abandoned_groups()
