@@ -24,6 +24,7 @@ from raypipe.web.scores import score_classes, top_classes
 from raypipe.web.stages import KINDS, Round
 from raypipe.web.survey import BROKEN, Survey
 from raypipe.web.task import Stage, train_models
+from renderers.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,11 @@ def run_procedure(inputs: WebInputs, run: RunFolder, executor: Executor) -> dict
         stage = Stage(inputs, survey, run, number, labels)
         if not all(round_.member(model).results() for model in range(settings.models)):
             # All of them, so that a model has as many workers after a resume as it would have had.
-            executor.train(partial(train_models, stage, list(range(settings.models))))
+            try:
+                executor.train(partial(train_models, stage, list(range(settings.models))))
+            except InputError:  # such as a changed image, which the next survey has to look at again
+                shutil.rmtree(run.path / SURVEYED, ignore_errors=True)
+                raise
         for parts in (run.path / SURVEYED, round_.path / JUDGED):
             shutil.rmtree(parts, ignore_errors=True)
         results = count_actions(inputs.images.labels, labels) | _fit_ensemble(stage)

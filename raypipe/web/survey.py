@@ -80,9 +80,9 @@ class Survey:
 
     def watched(self, inputs: WebInputs) -> WebInputs:
         """The same inputs, whose images are compared with the surveyed ones whenever they are read."""
-        if inputs.settings.data is None:  # each node renders the built-in images, and kinds of CPU round differently
-            return inputs
         val = replace(inputs.val, checksums=self.val_checksums) if inputs.val else None
+        if inputs.settings.data is None:  # each node renders the built-in images, and kinds of CPU round differently
+            return replace(inputs, val=val) if inputs.settings.val else inputs
         return replace(inputs, images=replace(inputs.images, checksums=self.checksums), val=val)
 
     def parts_of(self, fingerprints: np.ndarray) -> np.ndarray:
