@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from raypipe.background import alongside
+
 INTERVAL_S = 5
 
 
@@ -13,9 +15,9 @@ INTERVAL_S = 5
 def watching_memory() -> Iterator[list[float]]:
     """A list that grows by the gigabytes that this process and its descendants hold, shared pages left out."""
     sizes: list[float] = []
-    finished, own = threading.Event(), psutil.Process()
+    own = psutil.Process()
 
-    def watch() -> None:
+    def watch(finished: threading.Event) -> None:
         while not finished.wait(INTERVAL_S):
             total = 0
             for process in (own, *own.children(recursive=True)):
@@ -24,13 +26,8 @@ def watching_memory() -> Iterator[list[float]]:
                     total += memory.rss - memory.shared
             sizes.append(total / 1e9)
 
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    try:
+    with alongside(watch):
         yield sizes
-    finally:
-        finished.set()
-        thread.join()
 
 
 def peaks_by_quarter(sizes: list[float]) -> list[float]:

@@ -1,17 +1,16 @@
-"""The cache folder, and writes that a reader never sees half done, and a superseded writer cannot make."""
+"""The cache folder, and writes that a reader never sees half done."""
 
 import errno
 import hashlib
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 
-LEASE = ".ray"
+from renderers.permits import staging_for
+
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -31,57 +30,6 @@ def digest(*parts: object) -> str:
 def source_digest(*files: str | Path) -> str:
     """Changes whenever one of these source files does, so that nothing cached outlives its code."""
     return digest(*(Path(file).read_bytes() for file in files))
-
-
-@dataclass(frozen=True)
-class Lease:
-    """The right to write in `folder`, for processes that cannot hold its lock and may outlive the one that does.
-
-    They move every file into place from `staging`. Once that is taken away, nothing of theirs arrives, however
-    far it had got.
-    """
-
-    folder: Path
-    staging: Path
-
-    def hold(self) -> None:
-        """For the rest of this process's life."""
-        _held.append(self)
-
-
-_held: list[Lease] = []
-
-
-@contextmanager
-def lease(folder: Path) -> Iterator[Lease]:
-    """A new lease, and the only one. The folder above its `staging` is free for the holders' scratch files."""
-    revoke_leases(folder)
-    own = Path(tempfile.mkdtemp(prefix=LEASE, dir=folder))
-    try:
-        (own / "staging").mkdir()
-        yield Lease(folder, own / "staging")
-    finally:
-        _revoke(own)
-
-
-def revoke_leases(folder: Path) -> None:
-    for old in list(folder.glob(f"{LEASE}{'?' * 8}/")):
-        _revoke(old)
-
-
-def _revoke(own: Path) -> None:
-    with suppress(FileNotFoundError):
-        (own / "staging").rename(own / "revoked")
-    shutil.rmtree(own, ignore_errors=True)
-
-
-def staging_for(path: Path) -> Path:
-    """The folder in which to prepare `path`."""
-    for held in _held:
-        if path.is_relative_to(held.folder):
-            held.staging.stat()  # fails once the lease is revoked
-            return held.staging
-    return path.parent
 
 
 @contextmanager

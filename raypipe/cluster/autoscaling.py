@@ -16,6 +16,7 @@ from typing import Any
 
 import yaml
 
+from raypipe.background import alongside
 from raypipe.cluster.plan import Node
 
 log = logging.getLogger(__name__)
@@ -57,9 +58,9 @@ def announcing() -> Iterator[None]:
     import ray
     from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 
-    gcs, ended = ray._private.worker.global_worker.gcs_client, threading.Event()
+    gcs = ray._private.worker.global_worker.gcs_client
 
-    def announce() -> None:
+    def announce(ended: threading.Event) -> None:
         since, due = time.time(), 0.0
         while not ended.wait(POLL_S):
             if time.monotonic() >= due:
@@ -69,13 +70,8 @@ def announcing() -> Iterator[None]:
                         log.info(message)
                         since, due = time.time(), time.monotonic() + REMIND_S
 
-    thread = threading.Thread(target=announce, daemon=True)
-    thread.start()
-    try:
+    with alongside(announce):
         yield
-    finally:
-        ended.set()
-        thread.join()
 
 
 def describe(state: Any, since: float) -> str:

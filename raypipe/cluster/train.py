@@ -24,7 +24,7 @@ from raypipe.cluster.plan import Plan
 from raypipe.cluster.recovery import RESUME, WAIT_S, Restarts, milestones
 from raypipe.runs import RunFailed
 from raypipe.training.memory import keep_freed_memory
-from renderers.storage import Lease, lease
+from renderers.permits import Permit, permit
 
 if TYPE_CHECKING:
     from raypipe.training.group import Group
@@ -57,7 +57,7 @@ def _once_placed(work: Any, plan: Plan, folder: Path) -> Any:
     began = time.monotonic()
     while time.monotonic() - began < WAIT_S:
         try:
-            with lease(folder) as own:
+            with permit(folder) as own:
                 return _trainer(work, plan, own).fit().return_value
         except train.ControllerError as error:
             if not isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
@@ -66,10 +66,10 @@ def _once_placed(work: Any, plan: Plan, folder: Path) -> Any:
     raise RunFailed(f"For {WAIT_S // 60} minutes the cluster has had no room for {plan.workers} worker(s). {RESUME}")
 
 
-def _trainer(work: Any, plan: Plan, own: Lease) -> TidyTrainer:
+def _trainer(work: Any, plan: Plan, own: Permit) -> TidyTrainer:
     return TidyTrainer(
         checked(_worker),
-        train_loop_config={"work": work, "plan": plan, "lease": own},
+        train_loop_config={"work": work, "plan": plan, "permit": own},
         backend_config=_Config(),
         scaling_config=train.ScalingConfig(
             num_workers=plan.workers, use_gpu=plan.gpu, resources_per_worker={"CPU": plan.worker_cpus}
@@ -84,8 +84,8 @@ def _trainer(work: Any, plan: Plan, own: Lease) -> TidyTrainer:
 
 
 def _worker(config: dict[str, Any]) -> Any:
-    config["lease"].hold()
-    group = _join(config["plan"], config["lease"].staging)
+    config["permit"].hold()
+    group = _join(config["plan"], config["permit"].staging)
     return ray.get(config["work"])(group)
 
 

@@ -4,10 +4,8 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 import yaml
 
 from raypipe.datasets.formats import WRITERS
@@ -18,7 +16,7 @@ from raypipe.datasets.samples import Sample, Studio
 from raypipe.datasets.settings import DatasetSettings
 from raypipe.runs.changes import changed_inputs
 from raypipe.runs.copies import fetch_inputs
-from raypipe.runs.folder import FORMAT
+from raypipe.runs.folder import FORMAT, exclusive
 from raypipe.runs.progress import counter
 from raypipe.settings import Overlay, build, flatten, read_yaml
 from raypipe.tables import write_table
@@ -59,7 +57,7 @@ def write_dataset(settings: DatasetSettings, out: Path, run_parts: RunParts = in
     else:
         # Before anything is written: it finds a renderer's faults, and compiles once for all workers.
         next(Studio(writer.inputs).draw(range(1)))
-        with _locked(writer.out):
+        with exclusive(writer.out, f"{UNFINISHED}/lock"):
             if not _is_complete(writer):
                 _fill(writer, run_parts)
     shutil.rmtree(writer.out / UNFINISHED, ignore_errors=True)
@@ -167,14 +165,3 @@ def _store(writer: Writer, *, complete: bool) -> None:
     manifest |= {"inputs": inputs.digests(), "settings": inputs.settings.model_dump(mode="json")}
     partial.write_text(yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True), "utf-8")
     partial.replace(writer.out / MANIFEST)
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    (out / UNFINISHED).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(out / UNFINISHED / "lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"Another command is using {out}. Wait for it, or name another folder.") from error
-    with lock:
-        yield

@@ -14,9 +14,15 @@ from raypipe.settings import Settings, named_paths
 from raypipe.tables import read_table, stream_table
 from renderers.errors import InputError
 from renderers.images import IMAGE_SUFFIXES
-from renderers.meshes.axes import FILE_NAME
+from renderers.meshes.axes import FILE_NAMES
 
-ABOVE_MESHES = (FILE_NAME, "meshes.yml", "taxonomy.json")  # these count from any folder on the way up
+# These count from any folder on the way up, which may be too large to list.
+ABOVE_MESHES = {"taxonomy.json"} | {
+    case(name.stem) + suffix
+    for name in map(Path, FILE_NAMES)
+    for case in (str.lower, str.title, str.upper)
+    for suffix in (name.suffix, name.suffix.upper())
+}
 
 
 def fetch(path: Path) -> Path:

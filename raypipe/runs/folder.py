@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from raypipe.runs.changes import changed_inputs
 from raypipe.s3.paths import is_address
 from raypipe.settings import Overlay, read_yaml
 from renderers.errors import InputError
-from renderers.storage import atomic_write, revoke_leases
+from renderers.permits import revoke_permits
+from renderers.storage import atomic_write
 
 FORMAT = 1
 LOCK = ".lock"
@@ -137,12 +138,16 @@ class RunFolder:
     @contextmanager
     def locked(self, name: str = LOCK) -> Iterator[None]:
         """Create the folder and keep other commands out of it."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / name).acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise InputError(f"Another command is using {self.path}. Wait for it, or name another folder.") from error
-        with lock:
+        with exclusive(self.path, name):
             if name == LOCK:
-                revoke_leases(self.path)  # workers can outlive the command that held it before
+                revoke_permits(self.path)  # workers can outlive the command that held it before
             yield
+
+
+def exclusive(folder: Path, lock: str) -> AbstractContextManager[object]:
+    """Take the lock file of this name within the folder, or refuse."""
+    (folder / lock).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(folder / lock).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"Another command is using {folder}. Wait for it, or name another folder.") from error

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from renderers.storage import naming, staging_for
+from renderers.permits import staging_for
+from renderers.storage import naming
 
 Event = dict[str, Any]
 

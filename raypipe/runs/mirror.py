@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from os import stat_result
 from pathlib import Path
 
+from raypipe.background import alongside
 from raypipe.interrupts import interrupt_main
 from raypipe.runs import RunFailed
 from raypipe.runs.folder import RunFolder
@@ -196,9 +197,8 @@ def _finish(mirror: Mirror, address: str) -> None:
 @contextmanager
 def _repeating(action: Callable[[], object], interval_s: float, warning: str = "") -> Iterator[None]:
     """Training goes on while the bucket cannot be reached."""
-    finished = threading.Event()
 
-    def repeat() -> None:
+    def repeat(finished: threading.Event) -> None:
         failing = False
         while not finished.wait(interval_s):
             try:
@@ -209,10 +209,5 @@ def _repeating(action: Callable[[], object], interval_s: float, warning: str = "
                     log.warning(f"{warning}, and will be tried again: {error}")
                 failing = True
 
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
+    with alongside(repeat):
         yield
-    finally:
-        finished.set()
-        thread.join()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
+from raypipe.background import alongside
 from raypipe.runs.metrics import INTERVAL_S, Event, read_events
 
 log = logging.getLogger(__name__)
@@ -35,10 +36,9 @@ def showing_progress(metrics_file: Path, *listeners: Callable[[Event], None]) ->
     with metrics_file.open("ab+") as handle:  # drop a line that a crash cut short
         handle.seek(0)
         start = handle.truncate(handle.read().rfind(b"\n") + 1)
-    finished = threading.Event()
 
-    def follow(offset: int) -> None:
-        last = False
+    def follow(finished: threading.Event) -> None:
+        offset, last = start, False
         while not last:
             last = finished.wait(0.25)
             events, offset = read_events(metrics_file, offset)
@@ -52,13 +52,8 @@ def showing_progress(metrics_file: Path, *listeners: Callable[[Event], None]) ->
                         log.warning(f"{type(listener).__name__} gets no more metrics ({error!r})")
                         listening.remove(listener)
 
-    thread = threading.Thread(target=follow, args=(start,), daemon=True)
-    thread.start()
-    try:
+    with alongside(follow):
         yield
-    finally:
-        finished.set()
-        thread.join()
 
 
 def describe(event: Event) -> str:

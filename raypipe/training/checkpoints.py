@@ -15,7 +15,8 @@ import torch
 from raypipe.runs.folder import RunFolder
 from raypipe.training.step import Tensors
 from renderers.errors import InputError
-from renderers.storage import atomic_write, discard, flush, naming, staging_for
+from renderers.permits import staging_for
+from renderers.storage import atomic_write, discard, flush, naming
 
 KEPT = 2
 PARTS = ("model", "optimiser", "sampler")

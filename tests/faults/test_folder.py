@@ -16,7 +16,7 @@ from raypipe.runs.metrics import MetricsLog, read_events
 from raypipe.runs.request import Request
 from raypipe.training.checkpoints import Checkpoint, CheckpointWriter, read_latest, read_tensors
 from renderers.errors import InputError
-from renderers.storage import lease
+from renderers.permits import permit
 
 
 def save(run, step):
@@ -29,7 +29,7 @@ def save(run, step):
 def frozen_writer(run, operation):
     """A worker that is saving step 3, stopped before its n-th file operation. Yields its id, or None if it is done."""
     save(run, 1), save(run, 2)
-    with lease(run.path) as own:
+    with permit(run.path) as own:
         if not (pid := os.fork()):
             try:
                 own.hold()
@@ -74,12 +74,12 @@ def test_at_every_point_of_a_checkpoint_s_write(tmp_path, fate):
 
 
 def test_a_superseded_worker_adds_no_metrics(tmp_path, monkeypatch):
-    monkeypatch.setattr("renderers.storage._held", [])
+    monkeypatch.setattr("renderers.permits._held", [])
     log = MetricsLog(tmp_path / "metrics.jsonl")
-    with lease(tmp_path) as own:
+    with permit(tmp_path) as own:
         own.hold()
         log.add("start")
-        with lease(tmp_path), pytest.raises(OSError):
+        with permit(tmp_path), pytest.raises(OSError):
             log.add("progress")
     assert [event["event"] for event in read_events(tmp_path / "metrics.jsonl")[0]] == ["start"]
 

@@ -20,7 +20,7 @@ from raypipe.runs.request import Request
 from raypipe.studies.comparison import Comparison, ComparisonRequest
 from raypipe.studies.digits import Digits
 from renderers.errors import InputError
-from renderers.storage import staging_for
+from renderers.permits import staging_for
 
 PLAN = Plan(workers=1, worker_cpus=1, gpu=False, loaders=1, loader_cpus=0, render_on_gpu=False)
 

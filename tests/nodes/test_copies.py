@@ -51,7 +51,7 @@ def opened(**overlay):
 
 
 def test_pose_inputs_are_the_same_on_every_machine_and_follow_the_bucket(bucket, machine):
-    bucket.put("shapes/meshes.yaml", b"up: +z\nfront: +x")
+    bucket.put("shapes/Meshes.YAML", b"up: +z\nfront: +x")
     for name in ("car", "bus"):
         bucket.put(f"shapes/mine/{name}.obj", TETRAHEDRON)
     bucket.put("shapes/mine/red.mtl", b"newmtl red\nKd 1 0 0")
@@ -72,7 +72,7 @@ def test_pose_inputs_are_the_same_on_every_machine_and_follow_the_bucket(bucket,
 
     untouched = (second.settings.meshes[0] / "car.obj").stat().st_ino
     bucket.delete("walls/4.png")
-    bucket.delete("shapes/meshes.yaml")
+    bucket.delete("shapes/Meshes.YAML")
     changed = {name for name, _ in opened(**stored).digests().items() - first.digests().items()}
     assert changed >= {"meshes", "backgrounds"} and "val" not in changed
     assert (second.settings.meshes[0] / "car.obj").stat().st_ino == untouched
