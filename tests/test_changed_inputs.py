@@ -82,3 +82,23 @@ def test_a_web_run_trains_on_no_image_that_changed_after_its_survey(tmp_path, mo
     assert len(train_here(tmp_path / "older", data=data, epochs=1, rounds=1, models=1)[1]["rounds"]) == 2
     victim.write_bytes(b"")
     assert "red/victim.bmp,red,,drop" in (train()[0].path / "round-1/labels.csv").read_text()
+
+
+def test_an_image_that_changed_before_any_training_is_surveyed_again(tmp_path, monkeypatch):
+    from raypipe.web import procedure
+    from tests.web.colours import train_here, write_colours
+
+    monkeypatch.setattr("raypipe.web.parts.PART_S", 0)
+    data = write_colours(tmp_path / "data", 10, noise=0)
+    Image.new("RGB", (1, 1), (1, 2, 3)).save(victim := data / "red/victim.bmp")
+
+    def train():
+        return train_here(tmp_path / "run", data=data, epochs=1, rounds=0, models=1)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(procedure, "train_models", lambda *_: 1 / 0)
+        train()
+    edit(victim, *PIXEL)
+    with pytest.raises(InputError, match="has changed"):
+        train()
+    assert train()[1]["skipped"] == 0
