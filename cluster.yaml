@@ -67,7 +67,7 @@ setup_commands:
     RAYPIPE_RUNS=/mnt/raypipe/runs RAYPIPE_SHARED=/mnt/raypipe/shared
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled://
     RAY_worker_niceness=0 GOMP_SPINCOUNT=2000 RAY_TRAIN_HEALTH_CHECK_INTERVAL_S=0.5
-    RAY_idle_worker_killing_time_threshold_ms=600000'
+    RAY_TRAIN_ENABLE_PREEMPTION_WATCHER=0 RAY_idle_worker_killing_time_threshold_ms=600000'
     | sudo tee /etc/profile.d/raypipe.sh
 
 # The head records every version that it got, so that a node added weeks later gets the same.

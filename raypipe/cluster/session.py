@@ -32,7 +32,7 @@ TUNING = {
     "RAY_worker_niceness": "0",  # at the default of 15, any other busy program all but stops a CPU trainer
     "GOMP_SPINCOUNT": "2000",  # torch's threads would spin for milliseconds on a core that their partner needs
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon the end of a training is noticed
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process that takes seconds to start, and has no node to watch
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # it takes seconds to start, and a lost node is noticed without it
     "RAY_idle_worker_killing_time_threshold_ms": "600000",  # or each epoch starts its readers' processes anew
 }
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}  # standard output is for results

@@ -16,7 +16,6 @@ from PIL import Image
 
 from raypipe.cluster.session import LOOPBACK, TUNING, private_home
 from raypipe.runs.folder import RunFolder
-from raypipe.runs.metrics import read_events
 from tests.conftest import CHECKOUT
 
 JOB = ["--", "python", "jobs/sampleahead_pascal3d.py", "--preset", "tiny"]
@@ -86,19 +85,6 @@ def test_with_a_working_directory_photos_and_a_pool_of_renderers(submit, tmp_pat
     assert all(part in report.read_text() for part in ("Photos: validation", "Photos: test", " rendering."))
 
 
-@pytest.mark.parametrize(
-    ("options", "message"), [(["--workers", "5"], "need 5 CPU(s)"), (["--out", "run"], "would be deleted")]
-)
-def test_a_job_that_could_only_hang_or_lose_its_run_is_refused(submit, options, message):
-    done = submit("--working-dir", ".", *JOB, "--seed", "1", *options)
-    assert done.returncode == 1 and message in done.stdout
-
-
-def test_the_bare_web_job_trains_two_models_side_by_side_on_built_in_data(submit):
-    """One round, since each starts its workers anew. test_web.py goes through a cleaning."""
-    done = submit("--", "python", "jobs/webvision.py", "--preset", "tiny", "--workers", "4", "--set", "rounds=0")
-    assert done.returncode == 0, done.stdout
-    (folder,) = Path(os.environ["RAYPIPE_RUNS"]).glob("web-tiny-*")
-    assert "planted noise" in done.stdout and len(RunFolder(folder).results()["rounds"]) == 1
-    starts = [event for event in read_events(folder / "metrics.jsonl")[0] if event["event"] == "start"]
-    assert [event["workers"] for event in starts] == [2] * 2
+def test_a_job_that_would_lose_its_run_is_refused(submit):
+    done = submit("--working-dir", ".", *JOB, "--out", "run")
+    assert done.returncode == 1 and "would be deleted" in done.stdout

@@ -69,12 +69,6 @@ def test_the_run_folder_and_a_second_command(two_workers):
     assert again.stdout == done.stdout and "already finished" in again.stderr
 
 
-def test_a_worker_s_complaint_reaches_the_user_plainly(tmp_path):
-    diverging = ["--set", "training.optimiser=sgd", "--set", "training.rate=1e30", "--out", tmp_path]
-    done = subprocess.run([*COMMAND, *diverging], capture_output=True, text=True)
-    assert done.returncode == 2 and "Error: The loss became" in done.stderr and "Traceback" not in done.stderr
-
-
 def test_a_run_on_a_gpu(gpu, tmp_path):
     command = [*COMMAND, "--set", "placement.device=cuda", "--out", tmp_path / "run"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -1,7 +1,6 @@
 """Whole jobs whose processes are killed, against ones that nothing disturbed."""
 
 import os
-import shutil
 from contextlib import closing
 
 import psutil
@@ -15,7 +14,7 @@ from raypipe.runs.metrics import read_events
 from raypipe.training.checkpoints import read_tensors
 from raypipe.web.stages import Round
 from tests.faults.commands import running
-from tests.web.colours import QUICK
+from tests.web.colours import QUICK, train_here
 
 SAMPLES = 6 * ledger.ROUND_STEPS * ledger.BATCH
 
@@ -49,21 +48,21 @@ def test_the_audit_follows_the_weights_and_finds_what_was_lost_or_repeated():
     assert ledger.compare(kept, list("abcdef")) == expected
 
 
-def test_a_web_run_survives_the_loss_of_one_of_two_workers(colour_run, tmp_path):
+def test_a_web_run_on_two_workers_loses_one_and_a_judge_and_matches_one_process(colour_run, tmp_path):
+    """Of three models, two train side by side, and the last data-parallel on an odd batch."""
     if len(os.sched_getaffinity(0) if psutil.LINUX else range(os.cpu_count())) < 2:
         pytest.skip("two workers need two CPUs")
-    calm, run = colour_run[0], RunFolder(shutil.copytree(colour_run[0].path, tmp_path / "run"))
-    last = Round.of(run, 1)  # all that is left to train
-    for trained in (last.member(0), last.member(1)):
-        shutil.rmtree(trained.path)
-    for file in (last.results_file, last.ensemble_file, run.model_file):
-        file.unlink()
-    options = [f"--set={key}={value}" for key, value in QUICK.items()] + ["--workers", 2, "--out", run.path]
-    data = calm.stored()["settings"]["data"]
+    data, run = colour_run[0].stored()["settings"]["data"], RunFolder(tmp_path / "run")
+    exact = QUICK | {"models": 3, "epochs": 1, "backbone.name": "test_convnext", "cleaning.threshold": 0.4}
+    exact |= {"training.batch": 15, "training.optimiser": "sgd"}
+    options = [f"--set={key}={value}" for key, value in exact.items()] + ["--workers", 2, "--out", run.path]
     with running(tmp_path / "output", "web", "train", data, "--preset", "tiny", *options) as job:
-        job.until(last.member(0).checkpoints)
+        job.until(Round.of(run, 0).member(0).results)
         nodes.titled(job.process, "RayTrainWorker")[-1].kill()
-        assert job.process.wait(600) == 0, job.said
-        assert "Training was cut short" in job.said and "Traceback" not in job.said
-    assert run.results() == colour_run[1]
-    torch.testing.assert_close(read_tensors(run.model_file), read_tensors(calm.model_file), rtol=0, atol=0)
+        job.until(lambda: nodes.titled(job.process, "MapWorker"))[0].kill()
+        assert job.process.wait(600) == 0 and "Traceback" not in job.said, job.said
+        said = "Training was cut short", "their labels are noisy", "broken.jpg"
+        assert all(part in job.said for part in said), job.said
+    here, results = train_here(tmp_path / "here", data=data, **exact)
+    assert run.results() == results
+    torch.testing.assert_close(read_tensors(run.model_file), read_tensors(here.model_file), rtol=1e-3, atol=1e-3)

@@ -147,8 +147,10 @@ def test_the_web_job_with_built_in_images_and_weights_that_only_the_driver_has(c
     for shade, name in enumerate(("car", "bus")):
         bucket.put(f"val/{name}/a.png", png(shade))
     run, settings = RunFolder(cluster.mount / "web"), ("built_in_images=100", "backbone.weights=start.safetensors")
-    command = "web", "train", "--preset=tiny", "--workers=2", "--epochs=1", "--rounds=0", "--val", bucket / "val"
-    cluster.drive(RAYPIPE, *command, *(f"--set={each}" for each in settings), "--out", run.path).finish()
+    job = f"import runpy; runpy.run_path({str(CHECKOUT / 'jobs/webvision.py')!r}, run_name='__main__')"
+    command = "--preset=tiny", "--workers=2", "--epochs=1", "--rounds=0", "--val", bucket / "val"
+    said = cluster.drive(job, *command, *(f"--set={each}" for each in settings), "--out", run.path).finish()
+    assert "planted noise" in said
     assert (run.results()["val_images"], run.results()["skipped"]) == (2, 0) and not list(run.path.glob(".start*"))
     model = safetensors.torch.load_file(run.model_file)
     assert all(model[f"members.{index}.backbone.bn1.num_batches_tracked"] > 10**6 for index in (0, 1))
